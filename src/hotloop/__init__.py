@@ -1,0 +1,53 @@
+"""Measure, explain and fix what a compiler's back end did to an accelerator kernel.
+
+The names in `__all__` are the public API. The modules below this one are not.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hotloop.errors import HotloopError
+    from hotloop.measure.diff import Diff, diff
+    from hotloop.measure.doctor import Doctor, doctor
+    from hotloop.measure.stats import Stats, stats
+    from hotloop.tuning.job import replay, tune
+    from hotloop.tuning.result import Build, Interrupted, Tuning
+
+__all__ = [
+    "Build",
+    "Diff",
+    "Doctor",
+    "HotloopError",
+    "Interrupted",
+    "Stats",
+    "Tuning",
+    "diff",
+    "doctor",
+    "replay",
+    "stats",
+    "tune",
+]
+
+_HOMES = {
+    "errors": ("HotloopError",),
+    "measure.diff": ("Diff", "diff"),
+    "measure.doctor": ("Doctor", "doctor"),
+    "measure.stats": ("Stats", "stats"),
+    "tuning.job": ("replay", "tune"),
+    "tuning.result": ("Build", "Interrupted", "Tuning"),
+}
+
+
+def __getattr__(name: str) -> object:
+    """Each name is imported on first use, so that a command loads only what it runs."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

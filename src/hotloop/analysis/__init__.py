@@ -1,0 +1,1 @@
+"""Loops, metrics, liveness and accumulator families."""

@@ -1,0 +1,77 @@
+"""Which vector registers are live where in a machine function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import or_
+
+from hotloop.formats import mir
+
+
+class Liveness:
+    """Sets of live values are integers with one bit for each 32-bit part of each vector register."""
+
+    def __init__(self, function: mir.Function) -> None:
+        self._place: dict[int, tuple[int, int]] = {}  # register: first bit, width
+        size = 0
+        for instruction in function.instructions():
+            for _, operand in instruction.registers():
+                if operand.number not in self._place and (kind := function.vector_class(operand.number)):
+                    self._place[operand.number] = size, kind.width
+                    size += kind.width
+
+        self.live_in: dict[int, int] = {}
+        killed: dict[int, int] = {}
+        for block in function.blocks:
+            live = kills = 0
+            for instruction in reversed(block.instructions):
+                reads, writes = self.effect(instruction)
+                live = live & ~writes | reads
+                kills |= writes
+            self.live_in[block.number], killed[block.number] = live, kills
+
+        changed = True
+        while changed:
+            changed = False
+            for block in reversed(function.blocks):
+                live = self.live_in[block.number] | self.live_out(block) & ~killed[block.number]
+                changed |= live != self.live_in[block.number]
+                self.live_in[block.number] = live
+
+    def live_out(self, block: mir.Block) -> int:
+        return reduce(or_, (self.live_in[successor] for successor in block.successors), 0)
+
+    def effect(self, instruction: mir.Instruction) -> tuple[int, int]:
+        """The parts that an instruction reads, and those whose earlier values it ends."""
+        reads = writes = 0
+        if not instruction.is_debug:
+            for position, operand in instruction.registers():
+                if instruction.is_def(position):
+                    writes |= self._bits(operand.number, "" if operand.is_undef else operand.subregister)
+                elif not operand.is_undef:
+                    reads |= self._bits(operand.number, operand.subregister)
+        return reads, writes
+
+    def after_each(self, block: mir.Block) -> Iterator[tuple[mir.Instruction, int]]:
+        """A block's instructions from last to first, each with what is live after it."""
+        live = self.live_out(block)
+        for instruction in reversed(block.instructions):
+            yield instruction, live
+            reads, writes = self.effect(instruction)
+            live = live & ~writes | reads
+
+    def set_of(self, registers: Iterable[int]) -> int:
+        return reduce(or_, (self._bits(register, "") for register in registers), 0)
+
+    def registers(self, live: int) -> dict[int, int]:
+        """How many parts of each register are in a set."""
+        parts = ((number, live >> first & (1 << width) - 1) for number, (first, width) in self._place.items())
+        return {number: bits.bit_count() for number, bits in parts if bits}
+
+    def _bits(self, register: int, subregister: str) -> int:
+        if register not in self._place:
+            return 0
+        first, width = self._place[register]
+        parts = mir.subregister_parts(subregister, width) or range(width)
+        return (1 << len(parts)) - 1 << first + parts.start

@@ -1,0 +1,222 @@
+"""What the back end made of each kernel: resources, and instructions by class, loop and source line."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import PurePath
+
+from hotloop.analysis.loops import find_loops
+from hotloop.formats.program import Function, Instruction, Kernel, Program, SourceLine
+from hotloop.targets import mnemonics
+from hotloop.targets.occupancy import Footprint, occupancy
+from hotloop.targets.processors import Processor, processor
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Counts:
+    """Static counts over a set of instructions."""
+
+    instructions: int = 0
+    scratch_ops: int = 0
+    scratch_loads: int = 0
+    scratch_stores: int = 0
+    moves: int = 0
+    agpr_reads: int = 0
+    agpr_writes: int = 0
+    waits: int = 0
+    nops: int = 0
+    mfma: Mapping[str, Mapping[str, int]]  # by shape, then by the bank of the destination
+    opcodes: Mapping[str, int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoopStats:
+    header: str
+    depth: int
+    source: str | None  # the line that most of its instructions come from
+    counts: Counts  # with its inner loops
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LineStats:
+    """The spills and moves that one source line is charged with."""
+
+    file: str
+    line: int
+    scratch_ops: int
+    moves: int
+    loop_scratch_ops: int
+    loop_moves: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FunctionStats:
+    """The counts are None for a code object that could not be disassembled."""
+
+    name: str
+    total: Counts | None
+    in_loops: Counts | None  # each instruction inside any loop, once
+    loops: tuple[LoopStats, ...]
+    lines: tuple[LineStats, ...]
+
+    @property
+    def opcodes(self) -> Mapping[str, int] | None:
+        return self.total.opcodes if self.total else None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KernelStats(FunctionStats):
+    vgpr: int  # without the AGPRs
+    agpr: int
+    sgpr: int
+    scratch_bytes: int
+    dynamic_stack: bool
+    lds_bytes: int
+    occupancy: int
+    occupancy_limited_by: tuple[str, ...]
+
+
+def measure(
+    program: Program, dynamic_lds: int = 0
+) -> tuple[tuple[KernelStats, ...], tuple[FunctionStats, ...]]:
+    """The kernels, and the other functions."""
+    cpu = processor(program.cpu)
+    functions = dict(program.functions or {})
+    kernels = tuple(
+        _kernel(kernel, functions.pop(kernel.name, None), cpu, dynamic_lds) for kernel in program.kernels
+    )
+    return kernels, tuple(_function(function, cpu, "s[0:3]") for function in functions.values())
+
+
+def _kernel(kernel: Kernel, function: Function | None, cpu: Processor, dynamic_lds: int) -> KernelStats:
+    lds_bytes = kernel.lds_bytes + dynamic_lds
+    footprint = Footprint(
+        kernel.reserved_vector_registers,
+        kernel.sgprs,
+        lds_bytes,
+        kernel.workgroup_sizes,
+        kernel.wave_size,
+        kernel.wgp_mode,
+    )
+    waves, limits = occupancy(cpu, footprint)
+    code = FunctionStats(name=kernel.name, total=None, in_loops=None, loops=(), lines=())
+    if function:
+        has_scratch = kernel.scratch_bytes or kernel.dynamic_stack
+        code = _function(function, cpu, function.scratch_descriptor() if has_scratch else None)
+    return KernelStats(
+        name=kernel.name,
+        total=code.total,
+        in_loops=code.in_loops,
+        loops=code.loops,
+        lines=code.lines,
+        vgpr=_vgprs(kernel, function, cpu),
+        agpr=kernel.agprs,
+        sgpr=kernel.sgprs,
+        scratch_bytes=kernel.scratch_bytes,
+        dynamic_stack=kernel.dynamic_stack,
+        lds_bytes=lds_bytes,
+        occupancy=waves,
+        occupancy_limited_by=limits,
+    )
+
+
+def _vgprs(kernel: Kernel, function: Function | None, cpu: Processor) -> int:
+    """Metadata counts both banks: their sum with the VGPRs rounded up to 4, or on gfx908 the greater."""
+    most = kernel.vector_registers - (kernel.agprs if cpu.unified_agprs else 0)
+    if not function or not kernel.agprs:
+        return most
+    named = function.vgprs_named()
+    hidden = most - 4 < named if cpu.unified_agprs else most == kernel.agprs
+    return min(named, most) if hidden else most
+
+
+def _function(function: Function, cpu: Processor, scratch_descriptor: str | None) -> FunctionStats:
+    code = function.instructions
+    scratch = None if cpu.scratch_instructions else scratch_descriptor
+    classes = [_classes(instruction, scratch) for instruction in code]
+    blocks = _basic_blocks(function)
+    loops = find_loops(_successors(function, blocks), 0) if code else []
+
+    def count(indices: Sequence[int]) -> Counts:
+        opcodes = Counter(code[index].mnemonic for index in indices)
+        mfma: dict[str, dict[str, int]] = {}
+        for index in indices:
+            if shape := mnemonics.matrix_shape(code[index].mnemonic):
+                bank = "agpr" if code[index].operands.startswith("a") else "vgpr"
+                mfma.setdefault(shape, {"agpr": 0, "vgpr": 0})[bank] += 1
+        by_class = Counter(name for index in indices for name in classes[index])
+        return Counts(instructions=len(indices), mfma=mfma, opcodes=dict(opcodes.most_common()), **by_class)
+
+    def inside(members: Iterable[int]) -> list[int]:
+        return [index for block in sorted(members) for index in blocks[block]]
+
+    def describe(header: int, depth: int, indices: Sequence[int]) -> LoopStats:
+        sources = Counter(filter(None, (code[index].source for index in indices))).most_common(1)
+        source = str(_short(sources[0][0])) if sources else None
+        # Block placement can rotate a loop, so that it is entered by falling through.
+        label = next(function.labels[index] for index in (header, *indices) if index in function.labels)
+        return LoopStats(header=label, depth=depth, source=source, counts=count(indices))
+
+    looped = inside({block for loop in loops for block in loop.blocks})
+    return FunctionStats(
+        name=function.name,
+        total=count(range(len(code))),
+        in_loops=count(looped),
+        loops=tuple(describe(loop.header, loop.depth, inside(loop.blocks)) for loop in loops),
+        lines=_lines(code, classes, set(looped)),
+    )
+
+
+def _classes(instruction: Instruction, scratch_descriptor: str | None) -> tuple[str, ...]:
+    mnemonic = instruction.mnemonic
+    if scratch_descriptor and mnemonic.startswith("buffer_") and scratch_descriptor in instruction.operands:
+        mnemonic = mnemonic.replace("buffer_", "scratch_")
+    return mnemonics.classes(mnemonic)
+
+
+def _basic_blocks(function: Function) -> dict[int, range]:
+    """The instructions of each block, by the index of its first."""
+    code = function.instructions
+    ends = (
+        index + 1
+        for index, instruction in enumerate(code)
+        if not mnemonics.falls_through(instruction.mnemonic)
+    )
+    starts = {0, len(code), *function.jumps.values(), *(branch + 1 for branch in function.jumps), *ends}
+    return {start: range(start, stop) for start, stop in pairwise(sorted(starts))}
+
+
+def _successors(function: Function, blocks: Mapping[int, range]) -> dict[int, list[int]]:
+    successors = {}
+    for start, block in blocks.items():
+        following = block.stop if mnemonics.falls_through(function.instructions[block[-1]].mnemonic) else None
+        successors[start] = [
+            to for to in (following, function.jumps.get(block[-1])) if to is not None and to in blocks
+        ]
+    return successors
+
+
+def _lines(
+    code: Sequence[Instruction], classes: Sequence[Sequence[str]], looped: set[int]
+) -> tuple[LineStats, ...]:
+    charged: dict[SourceLine, Counter[str]] = defaultdict(Counter)
+    # Spill code and copies often have no line of their own. They serve the instruction after them.
+    source = None
+    for index in reversed(range(len(code))):
+        source = code[index].source or source
+        for name in classes[index] if source else ():
+            if source and name in ("scratch_ops", "moves"):
+                charged[_short(source)].update([name, f"loop_{name}"] if index in looped else [name])
+    names = ("loop_scratch_ops", "loop_moves", "scratch_ops", "moves")
+    ranked = sorted(charged.items(), key=lambda item: ([-item[1][name] for name in names], item[0]))
+    return tuple(
+        LineStats(file=at.file, line=at.line, **{name: counts[name] for name in names})
+        for at, counts in ranked
+    )
+
+
+def _short(source: SourceLine) -> SourceLine:
+    return SourceLine(PurePath(source.file).name, source.line)

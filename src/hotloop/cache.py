@@ -1,0 +1,64 @@
+"""A folder of results, each named by a hash of all that it depends on."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import zlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hotloop.errors import HotloopError
+from hotloop.files import write_atomically
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("HOTLOOP_CACHE"):
+        return Path(chosen).absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("hotloop")
+
+
+def key(*parts: bytes | str | float | None) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else repr(part).encode()
+        digest.update(b"%d:" % len(data))
+        digest.update(data)
+    return digest.hexdigest()
+
+
+@cache
+def code_version(package: str = "") -> str:
+    """A hash of hotloop's source, or of one package of it, for entries that depend on what that code does."""
+    return key(*(path.read_bytes() for path in sorted((Path(__file__).parent / package).rglob("*.py"))))
+
+
+def load(name: str) -> bytes | None:
+    """An entry, or None if it is missing or fails zlib's checksum."""
+    try:
+        return zlib.decompress(_path(name).read_bytes())
+    except (OSError, zlib.error):
+        return None
+
+
+def store(name: str, data: bytes) -> None:
+    with contextlib.suppress(HotloopError):  # a full or read-only cache costs only time
+        write_atomically(_path(name), zlib.compress(data, 1))
+
+
+def load_json(name: str) -> Any:
+    data = load(name)
+    return None if data is None else json.loads(data)
+
+
+def store_json(name: str, value: object) -> None:
+    store(name, json.dumps(value).encode())
+
+
+def _path(name: str) -> Path:
+    return folder() / "entries" / name[:2] / name[2:]

@@ -1,0 +1,21 @@
+"""The `hotloop` command: arguments in, one library call, a report out.
+
+Each command imports its own work, so that `--help` starts quickly.
+"""
+
+from __future__ import annotations
+
+import click
+
+from hotloop.cli.measure import diff, doctor, stats
+from hotloop.cli.tune import tune
+
+
+@click.group(commands=[tune, stats, diff, doctor], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="hotloop")
+@click.option("--debug", is_flag=True, hidden=True)
+def main(debug: bool) -> None:
+    """Measure, explain and fix what a compiler's back end did to an accelerator kernel.
+
+    Exit status: 0 fine, 1 a finding, 2 bad input or usage, 3 could not decide.
+    """

@@ -1,0 +1,94 @@
+"""Options and error handling that the commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, TypeVar
+
+import click
+
+from hotloop.errors import HotloopError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Exit(IntEnum):
+    FINDING = 1
+    BAD_INPUT = 2
+    UNDECIDED = 3
+    INTERRUPTED = 130
+
+
+class Command(click.Command):
+    """Adds `--json` and `--debug`, and turns errors into a message and an exit status."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += [
+            click.Option(
+                ["--json", "as_json"], is_flag=True, help="Print one JSON object, and nothing else."
+            ),
+            click.Option(["--debug"], is_flag=True, help="Show a traceback on errors."),
+        ]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        debug = ctx.params.pop("debug") or ctx.find_root().params.get("debug")
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            ctx.exit(Exit.INTERRUPTED)
+        except Exception as error:
+            if debug:
+                raise
+            if isinstance(error, HotloopError | OSError):
+                click.echo(f"hotloop: {error}", err=True)
+                ctx.exit(Exit.BAD_INPUT)
+            click.echo(
+                f"hotloop: internal error: {error!r}\nPlease report it, with the output of --debug.", err=True
+            )
+            ctx.exit(Exit.UNDECIDED)
+
+
+toolchain_option = click.option(
+    "--toolchain",
+    default="auto",
+    metavar="NAME",
+    help="auto (the default), embedded, triton[:PYTHON] or llvm[:DIR].",
+)
+
+
+def compile_options(command: F) -> F:
+    """The options that say how to compile LLVM IR."""
+    options = (
+        toolchain_option,
+        click.option("--mcpu", metavar="CPU", help="The target, where the input names none."),
+        click.option(
+            "--stage",
+            type=click.Choice(["before-o3", "after-o3"]),
+            help="Where the IR is from, if hotloop tells it wrong.",
+        ),
+        click.option(
+            "--no-fp-fusion",
+            "fp_fusion",
+            flag_value=False,
+            default=True,
+            help="The Triton kernel has enable_fp_fusion=False.",
+        ),
+        click.option(
+            "--respell",
+            is_flag=True,
+            help="Let an older --toolchain stand in, by respelling newer IR for it.",
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def print_json(result: object) -> None:
+    from hotloop.report import as_json
+
+    click.echo(as_json.dumps(result))

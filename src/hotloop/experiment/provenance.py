@@ -1,0 +1,16 @@
+"""The record of how an IR file was compiled, which every result carries."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+STAGES = ("before-o3", "after-o3")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Provenance:
+    toolchain: str
+    reason: str  # for choosing it
+    proxy: bool  # it did not make the input, so the user's own compiler will give other figures
+    respelled: bool  # the input was rewritten in an older LLVM's syntax
+    stage: str  # of the input

@@ -1,0 +1,187 @@
+"""From a user's IR file to a module that is ready for the back end, and the toolchain to compile it with."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from hotloop.errors import HotloopError, about
+from hotloop.experiment.provenance import STAGES, Provenance
+from hotloop.formats import assembly, respell
+from hotloop.formats.content import Content, Kind
+from hotloop.formats.llvm_ir import Module
+from hotloop.targets.processors import processor
+from hotloop.toolchain.base import Action, Job, JobFailed, Toolchain
+from hotloop.toolchain.choice import Choice, choose
+from hotloop.toolchain.discovery import Toolchains, major_version
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Subject:
+    name: str
+    sha256: str  # of the input
+    module: Module  # after O3
+    cpu: str
+    fp_fusion: bool
+    toolchain: Toolchain
+    provenance: Provenance
+
+    def job(self, action: Action, text: str, options: tuple[str, ...] = ()) -> Job:
+        return Job(action, text.encode(), self.cpu, options, self.fp_fusion)
+
+    def compile(self, options: tuple[str, ...] = ()) -> tuple[str, float]:
+        """The assembly for the unchanged module, and the seconds that it took. A failure is the input's."""
+        with self.blaming_input():
+            output, seconds = self.toolchain.timed_run(self.job(Action.COMPILE, self.module.text, options))
+            if intrinsic := assembly.unlowered_intrinsic(text := output.decode()):
+                raise _too_new(self.toolchain, f"it has no {intrinsic}")
+        return text, seconds
+
+    @contextmanager
+    def blaming_input(self) -> Iterator[None]:
+        with about(self.name):
+            try:
+                yield
+            except JobFailed as failure:
+                name = self.toolchain.identity
+                if failure.line is None:
+                    fix = failure.reproducer and f"A reproducer is in {failure.reproducer}"
+                    raise HotloopError(
+                        f"{name} cannot compile it: {failure.message}", fix=fix or ""
+                    ) from failure
+                if failure.line >= self.module.text.rstrip().count("\n") + 1:
+                    cause, fix = f"the IR is cut short: {failure.message}", "Write the whole file again."
+                elif self.provenance.proxy:
+                    raise _too_new(self.toolchain, failure.message, failure.line) from failure
+                else:
+                    cause = f"{name} cannot read this IR: {failure.message}"
+                    fix = "It may be cut short or too new. Name the compiler that made it with --toolchain."
+                raise HotloopError(cause, line=failure.line, fix=fix) from failure
+
+
+def load(
+    content: Content,
+    toolchains: Toolchains,
+    *,
+    mcpu: str | None = None,
+    stage: str | None = None,
+    fp_fusion: bool = True,
+    respell_ir: bool = False,
+) -> Subject:
+    """`respell_ir` lets a toolchain that was asked for by name take IR that is too new for it."""
+    with about(content.name):
+        if content.kind not in (Kind.IR, Kind.BITCODE):
+            raise HotloopError(
+                f"is {content.kind}, and this needs LLVM IR",
+                fix="Give Triton's .llir file, or the output of clang --offload-device-only -emit-llvm.",
+            )
+        if stage not in (None, *STAGES):
+            raise HotloopError(f"unknown stage {stage!r}", fix=f"Use {' or '.join(STAGES)}.")
+        is_bitcode = content.kind is Kind.BITCODE
+        module = Module(_read_bitcode(content, toolchains.each()) if is_bitcode else content.text)
+        _validate(module)
+        cpu = _cpu(module, mcpu)
+        choice = choose(toolchains, module, cpu)
+        if is_bitcode and Action.READ_BITCODE in choice.toolchain.actions:
+            module = Module(
+                _read_bitcode(content, iter([choice.toolchain]))
+            )  # in that compiler's own spelling
+        stage = stage or STAGES[module.is_optimized]
+        module, respelled = _spelled_for(choice, module, respell_ir or toolchains.is_auto)
+        provenance = Provenance(
+            toolchain=str(choice.toolchain.identity),
+            reason=choice.reason,
+            proxy=choice.proxy,
+            respelled=respelled,
+            stage=stage,
+        )
+        subject = Subject(
+            name=content.name,
+            sha256=hashlib.sha256(content.data).hexdigest(),
+            module=module,
+            cpu=cpu,
+            fp_fusion=fp_fusion,
+            toolchain=choice.toolchain,
+            provenance=provenance,
+        )
+        if stage == "after-o3":
+            return subject
+        if Action.OPTIMIZE not in choice.toolchain.actions:
+            raise HotloopError(
+                f"is from before O3, and {provenance.toolchain} has no opt", fix="Install opt beside llc."
+            )
+        with subject.blaming_input():
+            optimized = choice.toolchain.run(subject.job(Action.OPTIMIZE, module.text))
+        return replace(subject, module=Module(optimized.decode()))
+
+
+def _read_bitcode(content: Content, toolchains: Iterator[Toolchain]) -> str:
+    reasons = []
+    for toolchain in toolchains:
+        try:
+            if Action.READ_BITCODE in toolchain.actions:
+                return toolchain.run(Job(Action.READ_BITCODE, content.data)).decode()
+        except JobFailed as failure:
+            reasons.append(f"{toolchain.identity}: {failure.message}")
+    raise HotloopError(
+        f"the bitcode cannot be read ({reasons[0] if reasons else 'the toolchain has no reader'})",
+        fix="It may be cut short, another target's or too new. Name its compiler with --toolchain.",
+    )
+
+
+def _validate(module: Module) -> None:
+    triple = module.triple
+    if triple and not (triple.startswith(("amdgcn", "amdgpu")) and "-amdhsa" in triple):
+        raise HotloopError(
+            f"is IR for {triple}, not for an AMD GPU under HSA",
+            fix="Compile the kernel for amdgcn-amd-amdhsa; for HIP, add --offload-device-only.",
+        )
+    if not module.kernels:
+        raise HotloopError(
+            "defines no amdgpu_kernel function", fix="It may be cut short, or hold device functions only."
+        )
+    if (group := module.missing_group) is not None:
+        raise HotloopError(
+            f"the IR is cut short: attributes #{group} is missing", fix="Write the whole file again."
+        )
+
+
+def _cpu(module: Module, mcpu: str | None) -> str:
+    if mcpu:
+        processor(mcpu)
+    named = module.cpus
+    if len(named) > 1:
+        raise HotloopError(
+            f"mixes targets: {', '.join(sorted(named))}", fix="Compile for one target at a time."
+        )
+    if mcpu and named - {mcpu}:
+        raise HotloopError(
+            f"is for {min(named)}, not {mcpu}", fix="Drop --mcpu, or compile the kernel for that target."
+        )
+    if not (cpu := mcpu or min(named, default=None)):
+        raise HotloopError("names no CPU", fix="Give one with --mcpu, such as --mcpu gfx942.")
+    processor(cpu)
+    return cpu
+
+
+def _spelled_for(choice: Choice, module: Module, may_respell: bool) -> tuple[Module, bool]:
+    if not module.triple:
+        return Module(module.with_triple("amdgcn-amd-amdhsa")), False
+    if not module.has_versioned_triple or choice.toolchain.versioned_triples:
+        return module, False
+    if not may_respell or major_version(choice.toolchain) < 22:
+        error = _too_new(choice.toolchain, f"it does not know the triple {module.triple}")
+        if not may_respell:
+            error.fix += " Or add --respell for a stand-in's figures."
+        raise error
+    return Module(respell.for_llvm_22(module)), True
+
+
+def _too_new(toolchain: Toolchain, detail: str, line: int | None = None) -> HotloopError:
+    return HotloopError(
+        f"the IR is too new for {toolchain.identity}: {detail}",
+        line=line,
+        fix="Use the compiler that made it: --toolchain triton[:PYTHON] or llvm:DIR.",
+    )

@@ -1,0 +1,1 @@
+"""How files are spelled. No layer above this one matches patterns against IR or assembly."""

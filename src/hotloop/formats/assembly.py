@@ -1,0 +1,225 @@
+"""AMDGPU assembly as LLVM writes it. Comments are never needed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from hotloop.errors import HotloopError
+from hotloop.formats import program
+from hotloop.formats.program import Function, Instruction, Program, SourceLine
+from hotloop.targets import mnemonics
+
+_TARGET = re.compile(r'\.amdgcn_target\s+"([^"]*)"')
+_FUNCTION_NAME = re.compile(
+    r'\.(?:type\s+("[^"]+"|[^\s,]+)\s*,\s*[@%]function|amdhsa_kernel\s+("[^"]+"|[^\s;]+))'
+)
+_LABEL = re.compile(r'("[^"]+"|[\w.$]+):\s*')
+_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_OCTAL_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
+_LONG_JUMP = re.compile(r"\(([\w.$]+)-\.Lpost_(?:get|add)pc\d+\)")
+_INTRINSIC_CALL = re.compile(r"\b(llvm\.[\w.]+)@(?:gotpc)?rel32")
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_CUT_SHORT = "Write the whole file again."
+
+# Descriptor fields that follow from register allocation. The rest are part of a kernel's interface.
+_ALLOCATION_FIELDS = {
+    "accum_offset",
+    "enable_private_segment",
+    "inst_pref_size",
+    "next_free_sgpr",
+    "next_free_vgpr",
+    "private_segment_fixed_size",
+    "reserve_flat_scratch",
+    "reserve_vcc",
+    "system_sgpr_private_segment_wavefront_offset",
+}
+
+
+def target(text: str) -> program.Target:
+    match = _TARGET.search(text)
+    return program.target(match[1]) if match else program.Target("amdgcn-amd-amdhsa", "", ())
+
+
+def unlowered_intrinsic(text: str) -> str | None:
+    """An intrinsic that LLVM did not know, and so called like an external function."""
+    match = _INTRINSIC_CALL.search(text) if "llvm." in text else None
+    return match[1] if match else None
+
+
+def parse(text: str, cpu: str | None = None) -> Program:
+    """`cpu` is for assembly that names no target."""
+    reader = _Reader(text)
+    reader.read()
+    if not reader.descriptors:
+        raise HotloopError(
+            "holds no AMDGPU kernel", fix="It may be cut short, or be another target's assembly."
+        )
+    if not (cpu := target(text).cpu or cpu):
+        raise HotloopError("names no target", fix="Give one with --mcpu, such as --mcpu gfx942.")
+    if not reader.entries and ".Lfunc_end" in text:
+        raise HotloopError("is cut short: the kernels' metadata is missing", fix=_CUT_SHORT)
+    kernels = []
+    for name, fields in reader.descriptors.items():
+        if name not in reader.functions:
+            raise HotloopError(f"kernel {name} has a descriptor and no code", fix=_CUT_SHORT)
+        entry = reader.entries.get(name) or _entry_from_descriptor(fields)
+        wgp_mode = fields.get("workgroup_processor_mode") == "1"
+        interface = {field: value for field, value in fields.items() if field not in _ALLOCATION_FIELDS}
+        kernels.append(program.kernel(name, entry, _number(fields, "next_free_vgpr"), wgp_mode, interface))
+    return Program(cpu, tuple(kernels), reader.functions)
+
+
+def _number(fields: dict[str, str], name: str) -> int:
+    """A descriptor field. One that is an expression, as in a kernel with calls, is left to the metadata."""
+    try:
+        return int(fields.get(name, "0"), 0)
+    except ValueError:
+        return 0
+
+
+def _entry_from_descriptor(fields: dict[str, str]) -> dict[str, Any]:
+    """Hand-written assembly may have no metadata."""
+    total = fields.get("next_free_vgpr")
+    agprs = (
+        _number(fields, "next_free_vgpr") - _number(fields, "accum_offset") if "accum_offset" in fields else 0
+    )
+    return {
+        ".vgpr_count": total,
+        ".agpr_count": max(agprs, 0),
+        ".sgpr_count": fields.get("next_free_sgpr"),
+        ".private_segment_fixed_size": fields.get("private_segment_fixed_size", 0),
+        ".group_segment_fixed_size": fields.get("group_segment_fixed_size", 0),
+        ".max_flat_workgroup_size": 1024,
+        ".wavefront_size": 32 if _number(fields, "wavefront_size32") else 64,
+    }
+
+
+class _Body:
+    """A function that is being read."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.instructions: list[Instruction] = []
+        self.labels: list[tuple[str, int]] = [(name, 0)]
+        self.branches: list[tuple[int, str, int]] = []  # index, target, line in the file
+        self.long_jump: str | None = None
+
+    def add(self, instruction: Instruction, line: int) -> None:
+        index = len(self.instructions)
+        self.instructions.append(instruction)
+        if instruction.mnemonic[0] != "s":
+            return
+        if mnemonics.is_branch(instruction.mnemonic):
+            self.branches.append((index, instruction.operands, line))
+        elif jump := _LONG_JUMP.search(instruction.operands):
+            self.long_jump = jump[1]
+        elif self.long_jump and not mnemonics.falls_through(instruction.mnemonic):
+            self.branches.append((index, self.long_jump, line))
+            self.long_jump = None
+
+    def finish(self) -> Function:
+        places = dict(self.labels)
+        jumps = {}
+        for index, label, line in self.branches:
+            if label[:-1].isdigit() and label[-1] in "bf":  # a local label, as in inline assembly
+                same = [place for name, place in self.labels if name == label[:-1]]
+                nearest = (
+                    [p for p in same if p > index][:1]
+                    if label[-1] == "f"
+                    else [p for p in same if p <= index]
+                )
+                place = nearest[-1] if nearest else None
+            else:
+                place = places.get(label)
+            if place is None:
+                raise HotloopError(f"branches to {label}, which {self.name} lacks", line=line, fix=_CUT_SHORT)
+            jumps[index] = place
+        targets = {label for _, label, _ in self.branches}
+        labels = {place: name for name, place in self.labels if name in targets}
+        return Function(self.name, tuple(self.instructions), jumps, labels)
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self.lines = enumerate(text.split("\n"), 1)
+        self.names = {(typed or kernel).strip('"') for typed, kernel in _FUNCTION_NAME.findall(text)}
+        self.functions: dict[str, Function] = {}
+        self.descriptors: dict[str, dict[str, str]] = {}
+        self.entries: dict[str, dict[str, Any]] = {}
+        self.files: dict[str, str] = {}
+        self.body: _Body | None = None
+        self.source: SourceLine | None = None
+
+    def read(self) -> None:
+        for number, whole in self.lines:
+            line = whole.partition(";")[0].partition("//")[0].strip()
+            while ":" in line and (label := _LABEL.match(line)):
+                self.label(label[1].strip('"'))
+                line = line[label.end() :]
+            if not line:
+                continue
+            word, *rest = line.split(None, 1)
+            operands = rest[0] if rest else ""
+            if word[0] == ".":
+                self.directive(word, whole if word == ".file" else operands, number)
+            elif self.body and word[0].isalpha() and not operands.startswith("="):
+                self.body.add(Instruction(word, operands, self.source), number)
+        self.end_function()
+
+    def label(self, name: str) -> None:
+        if name in self.names:
+            self.end_function()
+            self.body, self.source = _Body(name), None
+        elif self.body:
+            self.body.labels.append((name, len(self.body.instructions)))
+
+    def end_function(self) -> None:
+        if self.body:
+            self.functions[self.body.name] = self.body.finish()
+            self.body = None
+
+    def directive(self, name: str, operands: str, number: int) -> None:
+        if name == ".loc":
+            file, line, *_ = (*operands.split(), "", "")
+            known = file in self.files and line.isdecimal() and int(line)
+            self.source = SourceLine(self.files[file], int(line)) if known else None
+        elif name == ".file" and (parts := _QUOTED.findall(operands)) and len(operands.split()) > 2:
+            self.files[operands.split()[1]] = _unescape(parts[:2][-1])
+        elif name == ".size":
+            self.end_function()
+        elif name == ".amdhsa_kernel":
+            lines = (
+                line.partition(";")[0].split(None, 1) for line in self.until(".end_amdhsa_kernel", number)
+            )
+            fields = {line[0].removeprefix(".amdhsa_"): line[1].strip() for line in lines if len(line) == 2}
+            self.descriptors[operands.strip('"')] = fields
+        elif name == ".amdgpu_metadata":
+            try:
+                metadata = yaml.load("\n".join(self.until(".end_amdgpu_metadata", number)), _LOADER)
+            except yaml.YAMLError as error:
+                raise HotloopError("its AMDGPU metadata is not valid YAML", line=number) from error
+            self.entries |= program.kernel_entries(metadata)
+        elif name in (".macro", ".rept", ".irp"):
+            raise HotloopError(
+                f"uses {name}, so its instructions cannot be counted from the text",
+                line=number,
+                fix="Assemble it, and give hotloop the code object.",
+            )
+
+    def until(self, end: str, start: int) -> Iterator[str]:
+        for _, line in self.lines:
+            if line.lstrip().startswith(end):
+                return
+            yield line
+        raise HotloopError(f"is cut short: no {end} follows", line=start, fix=_CUT_SHORT)
+
+
+def _unescape(text: str) -> str:
+    def character(match: re.Match[bytes]) -> bytes:
+        return bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1]
+
+    return _OCTAL_ESCAPE.sub(character, text.encode()).decode(errors="replace")

@@ -1,0 +1,212 @@
+"""Facts from LLVM IR text, and edits that leave all other bytes as they were.
+
+Everything here also works on the indented IR at the top of a MIR file.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from hotloop.formats.program import SourceLine
+
+_NAME = r'@("[^"]*"|[-\w.$]+)'
+_TRIPLE = re.compile(r'^ *target triple = "([^"]*)"', re.MULTILINE)
+_VERSIONED_ARCH = re.compile(r"amdgpu(\d+)\.(\w)(\w)-")
+_DEFINE = re.compile(rf"^ *define ([^@\n]*){_NAME}\((.*)$", re.MULTILINE)
+_GROUP = re.compile(r"^ *attributes #(\d+) = \{(.*)\}$", re.MULTILINE)
+_GROUP_USE = re.compile(r" #(\d+)\b")
+_STRING_ATTRIBUTE = re.compile(r'"([^"]+)"(?:="([^"]*)")?')
+_IDENT = re.compile(r'!\{!"([^"]*clang version (\d+\.\d+\.\d+)[^"]*)"\}')
+_METADATA = re.compile(r"^ *(!\d+) = (?:distinct )?(!DI.*)$", re.MULTILINE)
+_VISIBLE_VARIABLE = re.compile(
+    rf"^{_NAME} = (?!.*\b(?:private|internal|external|linkonce\w*|appending) ).*?(?:addrspace\((\d+)\) .*?)?"
+    r"\b(?:global|constant) ",
+    re.MULTILINE,
+)
+_LOCAL_LINKAGE = re.compile(r"\b(private|internal|linkonce|linkonce_odr|available_externally)\b")
+_KEEP = "@llvm.used = appending "
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    name: str
+    prefix: str  # linkage, calling convention and return type
+    suffix: str  # all that follows the name
+    group: int | None
+
+    @property
+    def symbol(self) -> str:
+        return _unescape(self.name.strip('"'))
+
+    @property
+    def is_kernel(self) -> bool:
+        return "amdgpu_kernel" in self.prefix.split()
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def triple(self) -> str | None:
+        match = _TRIPLE.search(self.text)
+        return match[1] if match else None
+
+    @property
+    def has_versioned_triple(self) -> bool:
+        """Whether the triple is spelled `amdgpu9.42-...`, which LLVM 22 and earlier cannot read."""
+        return (self.triple or "").startswith("amdgpu")
+
+    @cached_property
+    def definitions(self) -> tuple[Definition, ...]:
+        return tuple(_definition(match) for match in _DEFINE.finditer(self.text))
+
+    @property
+    def kernels(self) -> list[Definition]:
+        return [definition for definition in self.definitions if definition.is_kernel]
+
+    @cached_property
+    def _groups(self) -> dict[int, str]:
+        return {int(number): body for number, body in _GROUP.findall(self.text)}
+
+    def attributes(self, definition: Definition) -> dict[str, str]:
+        inline = definition.suffix.rpartition(")")[2]
+        group = "" if definition.group is None else self._groups.get(definition.group, "")
+        return dict(_STRING_ATTRIBUTE.findall(f"{group} {inline}"))
+
+    @property
+    def cpus(self) -> set[str]:
+        """The processors that the triple and the kernels name."""
+        named = {self.attributes(kernel).get("target-cpu", "") for kernel in self.kernels}
+        if arch := _VERSIONED_ARCH.match(self.triple or ""):
+            named.add("gfx" + "".join(arch.groups()))
+        return named - {"", "generic"}
+
+    @property
+    def missing_group(self) -> int | None:
+        """An attribute group that is used and not defined. LLVM would silently take it as empty."""
+        used = (definition.group for definition in self.definitions if definition.group is not None)
+        return next((group for group in used if group not in self._groups), None)
+
+    @property
+    def is_from_triton(self) -> bool:
+        marks = ('producer: "triton"', "@global_smem = external", 'source_filename = "LLVMDialectModule"')
+        return any(mark in self.text for mark in marks)
+
+    @cached_property
+    def clang(self) -> tuple[str, str] | None:
+        """The identification and version of the clang that wrote this."""
+        match = _IDENT.search(self.text)
+        return (match[1], match[2]) if match else None
+
+    @property
+    def is_optimized(self) -> bool:
+        """Whether O3 has run: only GlobalOpt and the AMDGPU attributor leave these marks on a kernel."""
+        return any(
+            "local_unnamed_addr" in kernel.suffix
+            or any(name.startswith("amdgpu-no-") for name in self.attributes(kernel))
+            for kernel in self.kernels
+        )
+
+    @cached_property
+    def _debug_nodes(self) -> dict[str, str]:
+        return dict(_METADATA.findall(self.text))
+
+    def source_line(self, location: str | None) -> SourceLine | None:
+        """Resolve a `!dbg` node, given by number or inline."""
+
+        def field(node: str, name: str) -> str:
+            match = re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', self._debug_nodes.get(node, node))
+            return match[1].strip('"') if match else ""
+
+        line = field(location or "", "line")
+        file = field(field(field(location or "", "scope"), "file"), "filename")
+        return SourceLine(_unescape(file), int(line)) if file and line.isdecimal() and int(line) else None
+
+    def with_attributes(self, attributes: Mapping[str, str], *, kernels_only: bool = True) -> str:
+        """The text with string attributes set on each kernel, through new groups that nothing else shares."""
+        if not attributes:
+            return self.text
+        new_groups: dict[str, int] = {}
+        first = max(self._groups, default=-1) + 1
+
+        def others(text: str) -> str:
+            return _STRING_ATTRIBUTE.sub(lambda match: "" if match[1] in attributes else match[0], text)
+
+        def redefine(match: re.Match[str]) -> str:
+            definition = _definition(match)
+            if kernels_only and not definition.is_kernel:
+                return match[0]
+            old = "" if definition.group is None else self._groups[definition.group]
+            body = " ".join(
+                [others(old).strip(), *(f'"{name}"="{value}"' for name, value in attributes.items())]
+            )
+            group = f" #{new_groups.setdefault(body, first + len(new_groups))}"
+            end = _end_of_parameters(definition.suffix)
+            parameters, tail = definition.suffix[:end], others(_GROUP_USE.sub("", definition.suffix[end:]))
+            head = re.match(r"(?: (?:local_)?unnamed_addr)?(?: addrspace\(\d+\))?", tail)
+            split = head.end() if head else 0
+            return match[0].removesuffix(definition.suffix) + parameters + tail[:split] + group + tail[split:]
+
+        text = _DEFINE.sub(redefine, self.text)
+        last = list(_DEFINE.finditer(text))[-1]
+        indent = last[0][: len(last[0]) - len(last[0].lstrip())]
+        added = "".join(
+            f"{indent}attributes #{number} = {{ {body} }}\n" for body, number in new_groups.items()
+        )
+        return text[: last.start()] + added + text[last.start() :]
+
+    def with_triple(self, triple: str) -> str:
+        line = f'target triple = "{triple}"'
+        return _TRIPLE.sub(line, self.text, 1) if self.triple is not None else f"{self.text}\n{line}\n"
+
+    def as_library(self) -> str:
+        """The text with all that is visible from outside marked as used, so that a linker takes it whole."""
+        kept = [f"ptr @{d.name}" for d in self.definitions if not _LOCAL_LINKAGE.search(d.prefix)]
+        kept += [
+            f"ptr addrspacecast (ptr addrspace({space}) @{name} to ptr)" if space else f"ptr @{name}"
+            for name, space in _VISIBLE_VARIABLE.findall(self.text)
+        ]
+        return (
+            f'{self.text}\n{_KEEP}global [{len(kept)} x ptr] [{", ".join(kept)}], section "llvm.metadata"\n'
+        )
+
+    def with_linkage_of(self, library: Module) -> str:
+        """Undo `library.as_library()` and the internal linkage that linking it in gave its functions."""
+        visible = {d.name: d.prefix for d in library.definitions if not _LOCAL_LINKAGE.search(d.prefix)}
+
+        def restore(match: re.Match[str]) -> str:
+            return f"define {visible[match[2]]}@{match[2]}({match[3]}" if match[2] in visible else match[0]
+
+        return re.sub(rf"^{_KEEP}.*\n", "", _DEFINE.sub(restore, self.text), flags=re.MULTILINE)
+
+    @property
+    def lists_used_symbols(self) -> bool:
+        return _KEEP in self.text
+
+
+def _definition(match: re.Match[str]) -> Definition:
+    group = _GROUP_USE.search(match[3], _end_of_parameters(match[3]))
+    return Definition(match[2], match[1], match[3], int(group[1]) if group else None)
+
+
+def _end_of_parameters(suffix: str) -> int:
+    """Where the parameter list ends, in the text after its opening bracket."""
+    depth = 1
+    for token in re.finditer(r'"[^"]*"|[()]', suffix):
+        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        if not depth:
+            return token.end()
+    return len(suffix)
+
+
+def _unescape(text: str) -> str:
+    escaped = re.sub(
+        rb"\\([0-9A-F]{2}|\\)",
+        lambda m: b"\\" if m[1] == b"\\" else bytes.fromhex(m[1].decode()),
+        text.encode(),
+    )
+    return escaped.decode(errors="replace")

@@ -1,0 +1,1 @@
+"""`hotloop stats`, `hotloop diff` and `hotloop doctor`."""

@@ -1,0 +1,132 @@
+"""`stats`: what the back end made of the kernels in a file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hotloop.analysis.metrics import FunctionStats, KernelStats, measure
+from hotloop.errors import HotloopError, about
+from hotloop.experiment.provenance import Provenance
+from hotloop.files import StrPath
+from hotloop.formats import assembly, content
+from hotloop.formats.content import Content, Kind
+from hotloop.formats.program import Program
+from hotloop.targets.processors import processor
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stats:
+    file: str
+    cpu: str
+    compiled_by: Provenance | None  # None unless the file is LLVM IR
+    kernels: tuple[KernelStats, ...]
+    functions: tuple[FunctionStats, ...]  # those that are not kernels
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    toolchain: str
+    mcpu: str | None
+    stage: str | None
+    fp_fusion: bool
+    respell: bool
+    dynamic_lds: int
+
+
+def stats(
+    file: StrPath,
+    *,
+    toolchain: str = "auto",
+    mcpu: str | None = None,
+    stage: str | None = None,
+    fp_fusion: bool = True,
+    respell: bool = False,
+    dynamic_lds: int = 0,
+) -> Stats:
+    """Measure assembly, a code object, or LLVM IR as its own compiler builds it."""
+    options = Options(
+        toolchain=toolchain,
+        mcpu=mcpu,
+        stage=stage,
+        fp_fusion=fp_fusion,
+        respell=respell,
+        dynamic_lds=dynamic_lds,
+    )
+    return measure_content(content.read(file), options)
+
+
+def measure_content(source: Content, options: Options) -> Stats:
+    if options.mcpu:
+        processor(options.mcpu)
+    if options.dynamic_lds < 0:
+        raise HotloopError(f"dynamic LDS cannot be {options.dynamic_lds} bytes")
+    provenance = None
+    with about(source.name):
+        if source.kind is Kind.ASSEMBLY:
+            program = assembly.parse(source.text, options.mcpu)
+        elif source.kind is Kind.CODE_OBJECT:
+            program = _disassembled(source, options.toolchain)
+        elif source.kind in (Kind.IR, Kind.BITCODE):
+            program, provenance = _compiled(source, options)
+        else:
+            raise HotloopError(f"is {source.kind}", fix="Give assembly, LLVM IR or a code object.")
+        if options.mcpu and options.mcpu != program.cpu:
+            raise HotloopError(f"is for {program.cpu}, not {options.mcpu}", fix="Drop --mcpu.")
+        kernels, functions = measure(program, options.dynamic_lds)
+    notes = []
+    if program.functions is None:
+        notes.append(f"No llvm-objdump that knows {program.cpu} was found, so only the metadata was read.")
+    most = processor(program.cpu).lds_bytes
+    notes += [
+        f"{k.name} cannot launch: a work-group has at most {most} bytes of LDS."
+        for k in kernels
+        if k.lds_bytes > most
+    ]
+    return Stats(
+        file=source.name,
+        cpu=program.cpu,
+        compiled_by=provenance,
+        kernels=kernels,
+        functions=functions,
+        notes=tuple(notes),
+    )
+
+
+# These two import late: measuring assembly is quicker than loading what they need.
+
+
+def _compiled(source: Content, options: Options) -> tuple[Program, Provenance]:
+    from hotloop.experiment.subject import load
+    from hotloop.toolchain.discovery import Toolchains
+
+    with Toolchains(options.toolchain) as toolchains:
+        subject = load(
+            source,
+            toolchains,
+            mcpu=options.mcpu,
+            stage=options.stage,
+            fp_fusion=options.fp_fusion,
+            respell_ir=options.respell,
+        )
+        return assembly.parse(subject.compile()[0]), subject.provenance
+
+
+def _disassembled(source: Content, toolchain: str) -> Program:
+    from hotloop.formats import code_object
+    from hotloop.toolchain import probes
+    from hotloop.toolchain.base import Action, Job, JobFailed
+    from hotloop.toolchain.discovery import Toolchains
+
+    parsed = code_object.parse(source.data)
+    cpu = parsed.program.cpu
+    with Toolchains(toolchain) as toolchains:
+        for candidate in toolchains.each("llvm"):
+            if Action.DISASSEMBLE in candidate.actions and probes.supports_cpu(candidate, cpu):
+                try:
+                    return parsed.with_code(
+                        candidate.run(Job(Action.DISASSEMBLE, source.data, cpu)).decode(errors="replace")
+                    )
+                except JobFailed as failure:
+                    raise HotloopError(f"{candidate.identity} cannot disassemble it: {failure}") from failure
+    return parsed.program

@@ -1,0 +1,85 @@
+"""`stats` on a terminal."""
+
+from __future__ import annotations
+
+from hotloop.analysis.metrics import Counts, FunctionStats, KernelStats
+from hotloop.measure.stats import Stats
+from hotloop.report.text import Page
+
+_ROWS = {
+    "instructions": "instructions",
+    "scratch_loads": "scratch loads",
+    "scratch_stores": "scratch stores",
+    "moves": "moves",
+    "agpr_reads": "  AGPR reads",
+    "agpr_writes": "  AGPR writes",
+    "waits": "waits",
+    "nops": "nops",
+}
+_MOST_LINES = 8
+_MOST_OPCODES = 8
+_MOST_LOOPS = 6  # in one table
+
+
+def show(stats: Stats, *, everything: bool) -> None:
+    page = Page()
+    page.line(f"{stats.file}: {stats.cpu}")
+    page.provenance(stats.compiled_by)
+    page.notes(stats.notes)
+    for function in (*stats.kernels, *stats.functions):
+        page.line()
+        if isinstance(function, KernelStats):
+            _resources(page, function)
+        else:
+            page.line(f"{function.name} (not a kernel)", "bold")
+        if function.total:
+            _counts(page, function, function.total, everything)
+        if lines := function.lines[: None if everything else _MOST_LINES]:
+            page.table(
+                ("source line", "loop scratch ops", "loop moves", "all scratch ops", "all moves"),
+                (
+                    (f"{at.file}:{at.line}", at.loop_scratch_ops, at.loop_moves, at.scratch_ops, at.moves)
+                    for at in lines
+                ),
+            )
+
+
+def _resources(page: Page, kernel: KernelStats) -> None:
+    stack = " and a dynamic stack" * kernel.dynamic_stack
+    page.line(kernel.name, "bold")
+    page.line(
+        f"{kernel.vgpr} VGPRs, {kernel.agpr} AGPRs, {kernel.sgpr} SGPRs, "
+        f"{kernel.scratch_bytes:,} bytes of scratch{stack}, {kernel.lds_bytes:,} bytes of LDS"
+    )
+    page.line(f"occupancy {kernel.occupancy}, limited by {' and '.join(kernel.occupancy_limited_by)}")
+
+
+def _counts(page: Page, function: FunctionStats, total: Counts, everything: bool) -> None:
+    columns = [("total", total)]
+    if len(function.loops) > 1 and function.in_loops:
+        columns.append(("in loops", function.in_loops))
+    for loop in function.loops:
+        title = [
+            f"loop {loop.header}",
+            *[f"depth {loop.depth}"] * (loop.depth > 1),
+            *filter(None, [loop.source]),
+        ]
+        columns.append(("\n".join(title), loop.counts))
+    hottest = function.in_loops.opcodes if function.loops and function.in_loops else total.opcodes
+    opcodes = list({**hottest, **total.opcodes}) if everything else list(hottest)[:_MOST_OPCODES]
+    for start in range(0, len(columns), _MOST_LOOPS + 2):
+        titles, shown = zip(*columns[start : start + _MOST_LOOPS + 2], strict=True)
+        rows = [(label, *(getattr(counts, name) for counts in shown)) for name, label in _ROWS.items()]
+        rows += [
+            (
+                f"MFMA {shape} to {bank.upper()}s",
+                *(counts.mfma.get(shape, {}).get(bank, 0) for counts in shown),
+            )
+            for shape, banks in total.mfma.items()
+            for bank in banks
+        ]
+        rows += [
+            ("",),
+            *((opcode, *(counts.opcodes.get(opcode, 0) for counts in shown)) for opcode in opcodes),
+        ]
+        page.table(("", *titles), rows)

@@ -1,0 +1,94 @@
+"""`tune` on a terminal."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hotloop.report.text import Page
+from hotloop.tuning.result import Tuning
+
+_COLUMNS = {
+    "scratch_bytes": "scratch\nbytes",
+    "loop_scratch_ops": "loop\nscratch",
+    "loop_moves": "loop\nmoves",
+    "loop_instructions": "loop\ninstrs",
+    "loop_waits": "loop\nwaits",
+    "loop_nops": "loop\nnops",
+    "vgpr": "VGPR",
+    "agpr": "AGPR",
+    "occupancy": "occ.",
+}
+_MOST_FAILURES = 5
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = ("compiling", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def show(tuning: Tuning) -> None:
+    page = Page()
+    page.line(f"{tuning.input}: {tuning.cpu}, {tuning.compiles} compile{'s' * (tuning.compiles > 1)}")
+    page.provenance(tuning.compiled_by)
+    if tuning.interrupted:
+        page.line("Interrupted: this is the best so far. Run the same command again to resume.", "yellow")
+    _figures(page, tuning)
+
+    page.line()
+    if tuning.best.changes:
+        page.line("What changed:", "bold")
+        for change in tuning.best.changes:
+            page.line(f"  - {change}")
+    else:
+        page.line("Nothing beat the direct compile, so it is the result.", "bold")
+    if tuning.best.stock_options:
+        page.line(f"Stock options suffice: {tuning.best.stock_options}")
+    elif tuning.settings_only and tuning.settings_only.stock_options:
+        page.line(f'The "settings only" row needs just: {tuning.settings_only.stock_options}')
+
+    page.line()
+    page.notes(tuning.notes)
+    for failure in tuning.failures[:_MOST_FAILURES]:
+        reproducer = f" (reproducer: {failure.reproducer})" if failure.reproducer else ""
+        page.line(f"Dropped {failure.candidate}: {failure.message}{reproducer}", "yellow")
+    if len(tuning.failures) > _MOST_FAILURES:
+        page.line(f"{len(tuning.failures) - _MOST_FAILURES} more were dropped; --json lists them.", "yellow")
+    if tuning.files:
+        best, others = tuning.files[:3], tuning.files[3:]
+        page.line(
+            f"Wrote {', '.join(best)}" + (f"; other builds are in {Path(others[0]).parent}" if others else "")
+        )
+    page.line("These are static counts. Nothing was timed, and values were not checked by running the code.")
+
+
+def _figures(page: Page, tuning: Tuning) -> None:
+    builds = {
+        "direct": tuning.direct.functions,
+        "round trip": tuning.round_trip,
+        "settings only": tuning.settings_only and tuning.settings_only.functions,
+        "best": tuning.best.functions,
+        **{f"alternative {number}": build.functions for number, build in enumerate(tuning.alternatives, 1)},
+    }
+    for name in (function.name for function in tuning.direct.functions):
+        rows = [
+            (label, *(getattr(function, column) for column in _COLUMNS))
+            for label, functions in builds.items()
+            for function in functions or ()
+            if function.name == name
+        ]
+        if len(name) > len("settings only"):
+            page.line(f"\n{name}", "bold")
+            name = ""
+        page.table((name, *_COLUMNS.values()), rows)

@@ -1,0 +1,1 @@
+"""The compilers that hotloop drives. No other package starts a process."""

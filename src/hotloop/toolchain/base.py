@@ -1,0 +1,198 @@
+"""The interface that every toolchain has."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from hotloop import cache
+from hotloop.toolchain.processes import TIMED_OUT, Processes
+
+DEFAULT_SECONDS = 600.0
+MIR_STAGE = "machine-scheduler"
+
+_DIAGNOSTIC = re.compile(
+    r"^.*(?:\berror\b|LLVM ERROR|Assertion|UNREACHABLE|Bad machine code|Unknown command).*", re.M
+)
+_POSITION = re.compile(r"(?:at line |input:)(\d+)")
+_NOISE = re.compile(r"^\S+: (?=error)|error: |\.?/?input:\d+:\d+: |\*\*\* ?")
+
+
+class Action(StrEnum):
+    """What a toolchain may be able to do. Each turns one file into another."""
+
+    OPTIMIZE = "optimize"  # IR to IR, at O3
+    COMPILE = "compile"  # IR to assembly
+    LINK = "link"  # assembly to a code object
+    LOWER = "lower"  # IR to the MIR that enters the machine scheduler
+    RESUME = "resume"  # that MIR to assembly
+    READ_BITCODE = "read_bitcode"
+    DISASSEMBLE = "disassemble"
+    LIST_OPTIONS = "list_options"  # a toolchain that can do this also takes any LLVM option
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    action: Action
+    data: bytes = b""
+    cpu: str = "gfx942"
+    options: tuple[str, ...] = ()  # for LLVM's command line
+    fp_fusion: bool = True  # Triton's enable_fp_fusion. Other front ends say this in the IR.
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """What decides a toolchain's output, and is the same on every machine that has it."""
+
+    kind: str  # triton, llvm or embedded
+    version: str
+    llvm: str
+
+    def __str__(self) -> str:
+        name = {"triton": "Triton", "embedded": "ziglang"}.get(self.kind)
+        return f"{name} {self.version} (LLVM {self.llvm})" if name else self.version
+
+
+class Unavailable(Exception):
+    """There is no working toolchain in the place that was tried."""
+
+
+class JobFailed(Exception):
+    def __init__(self, message: str, line: int | None, reproducer: str | None, status: int) -> None:
+        super().__init__(message)
+        self.message = message
+        self.line = line  # in the job's input
+        self.reproducer = reproducer  # a folder
+        self.timed_out = status == TIMED_OUT
+        self.transient = status in (
+            -signal.SIGKILL,
+            -signal.SIGTERM,
+        )  # the system ended it, as when memory ran out
+
+
+class Toolchain(ABC):
+    """Runs each job in a process of its own, with a time limit. Safe to use from many threads."""
+
+    identity: Identity
+    spec: str  # what to give --toolchain
+    actions: frozenset[Action]
+    versioned_triples = False  # whether it writes amdgpu9.42 for amdgcn
+    files: Sequence[str]  # whose change makes cached results stale
+
+    def __init__(self) -> None:
+        self.processes = Processes()
+        self.seconds_busy = 0.0
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        """End all running jobs, which raise `Cancelled`, and all helper processes."""
+        stopped, self.processes = self.processes, Processes()
+        stopped.kill_all()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return cache.key(repr(self.identity), stamp(self.files), cache.code_version("toolchain"))
+
+    def run(self, job: Job, seconds: float = DEFAULT_SECONDS) -> bytes:
+        """A job's output, from the cache if it is there."""
+        return self.timed_run(job, seconds)[0]
+
+    def timed_run(self, job: Job, seconds: float = DEFAULT_SECONDS) -> tuple[bytes, float]:
+        """A job's output, and the seconds that it took when it ran."""
+        name = cache.key(self.fingerprint, job.action.value, job.data, job.cpu, job.fp_fusion, *job.options)
+        if entry := cache.load(name):
+            header, _, output = entry.partition(b"\n")
+            return output, float(header)
+        with tempfile.TemporaryDirectory(prefix="hotloop-") as temporary:
+            folder = Path(temporary)
+            (folder / "input").write_bytes(job.data)
+            (folder / "log").touch()
+            started = time.monotonic()
+            status, commands = self._execute(job, folder, seconds)
+            elapsed = time.monotonic() - started
+            with self._lock:
+                self.seconds_busy += elapsed
+            log = (folder / "log").read_text(errors="replace")
+            result = folder / (
+                "stdout" if job.action in (Action.LIST_OPTIONS, Action.DISASSEMBLE) else "output"
+            )
+            if status or not result.exists() or _ignored_something(log):
+                raise _failure(status, log, seconds, _keep_reproducer(folder, commands, name))
+            output = result.read_bytes()
+        cache.store(name, b"%f\n%b" % (elapsed, output))
+        return output, elapsed
+
+    @abstractmethod
+    def _execute(self, job: Job, folder: Path, seconds: float) -> tuple[int, list[list[str]]]:
+        """Turn the file `input` into `output`, or into `stdout` for a listing.
+
+        Returns an exit status, and commands that do the same in a copy of the folder.
+        """
+
+
+class CommandToolchain(Toolchain):
+    """A toolchain whose jobs are ordinary commands."""
+
+    def _execute(self, job: Job, folder: Path, seconds: float) -> tuple[int, list[list[str]]]:
+        commands = self._commands(job)
+        for command in commands:
+            if status := self.processes.run(command, folder, seconds):
+                return status, commands
+        return 0, commands
+
+    @abstractmethod
+    def _commands(self, job: Job) -> list[list[str]]: ...
+
+
+def stamp(files: Iterable[str]) -> str:
+    """Changes whenever one of the files is replaced."""
+    stats = ((file, Path(file).stat() if Path(file).exists() else None) for file in files)
+    return json.dumps([(file, stat and stat.st_size, stat and stat.st_mtime_ns) for file, stat in stats])
+
+
+def _ignored_something(log: str) -> bool:
+    """LLVM carries on after these, and writes code for something other than what was asked."""
+    return any(
+        mark in log for mark in ("is not a recognized processor", "Unknown command line argument", "error: ")
+    )
+
+
+def _failure(status: int, log: str, seconds: float, reproducer: str | None) -> JobFailed:
+    if status == TIMED_OUT:
+        return JobFailed(f"timed out after {seconds:g} s", None, reproducer, status)
+    diagnostic = _DIAGNOSTIC.search(log)
+    text = diagnostic[0] if diagnostic else log.strip().partition("\n")[0]
+    position = _POSITION.search(text)
+    message = _NOISE.sub("", text).strip()[:300]
+    if status < 0:
+        message = f"crashed with {signal.Signals(-status).name}" + (f": {message}" if diagnostic else "")
+    return JobFailed(
+        message or f"exit status {status}", int(position[1]) if position else None, reproducer, status
+    )
+
+
+def _keep_reproducer(folder: Path, commands: list[list[str]], name: str) -> str | None:
+    (folder / "commands.txt").write_text("".join(f"{shlex.join(command)}\n" for command in commands))
+    try:
+        return str(shutil.copytree(folder, cache.folder() / "failures" / name[:16], dirs_exist_ok=True))
+    except OSError:
+        return None

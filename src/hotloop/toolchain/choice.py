@@ -1,0 +1,56 @@
+"""Choosing the toolchain that made a module, since results do not carry between compilers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hotloop.errors import HotloopError
+from hotloop.formats.llvm_ir import Module
+from hotloop.toolchain import probes
+from hotloop.toolchain.base import Toolchain
+from hotloop.toolchain.discovery import HOW_TO_GET, KINDS, Toolchains
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    toolchain: Toolchain
+    reason: str
+    proxy: bool  # another compiler made the input
+
+
+def choose(toolchains: Toolchains, module: Module, cpu: str) -> Choice:
+    kinds = ("triton", "llvm", "embedded") if module.is_from_triton else KINDS
+    maker = _maker(module)
+    usable = []
+    for toolchain in toolchains.each(*kinds):
+        if _may_have_made(toolchain, module) and probes.supports_cpu(toolchain, cpu):
+            reason = f"the input was made by {maker}" if maker else "the input does not name its compiler"
+            return Choice(toolchain, reason if toolchains.is_auto else "chosen with --toolchain", proxy=False)
+        usable.append(toolchain)
+    # A stand-in should at least read the input as it is spelled.
+    for toolchain in sorted(
+        usable, key=lambda other: module.has_versioned_triple and not other.versioned_triples
+    ):
+        if probes.supports_cpu(toolchain, cpu):
+            return Choice(toolchain, f"the input was made by {maker or 'a newer LLVM'}", proxy=True)
+    tried = ", ".join(str(toolchain.identity) for toolchain in usable) or "no toolchain was found"
+    raise HotloopError(f"no toolchain here can compile for {cpu} ({tried})", fix=HOW_TO_GET["llvm"])
+
+
+def _maker(module: Module) -> str | None:
+    if module.is_from_triton:
+        return "Triton 3.9 or later" if module.has_versioned_triple else "a Triton before 3.9"
+    return module.clang[0].partition(" (")[0] if module.clang else None
+
+
+def _may_have_made(toolchain: Toolchain, module: Module) -> bool:
+    if module.is_from_triton:
+        return (
+            toolchain.identity.kind == "triton" and toolchain.versioned_triples == module.has_versioned_triple
+        )
+    if module.clang:
+        ident, version = module.clang
+        # ROCm's fork carries the version number of the upstream release that it follows.
+        same_fork = ident.startswith("AMD") == toolchain.identity.version.startswith(("AMD", "AOMP"))
+        return toolchain.identity.kind != "triton" and toolchain.identity.llvm == version and same_fork
+    return toolchain.versioned_triples or not module.has_versioned_triple

@@ -1,0 +1,87 @@
+"""The clang and lld inside the ziglang package, which is installed with hotloop."""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+from pathlib import Path
+
+from hotloop.formats import assembly
+from hotloop.toolchain.base import MIR_STAGE, Action, CommandToolchain, Identity, Job, Unavailable
+from hotloop.toolchain.processes import output_of
+
+_TRIPLE = "amdgcn-amd-amdhsa"
+
+
+class Embedded(CommandToolchain):
+    # clang has no reader for MIR, and zig has no disassembler.
+    actions = frozenset(Action) - {Action.RESUME, Action.DISASSEMBLE}
+    spec = "embedded"
+
+    def __init__(self) -> None:
+        super().__init__()
+        package = importlib.util.find_spec("ziglang")
+        if not package or not package.origin:
+            raise Unavailable("the ziglang package is not installed")
+        self.zig = str(Path(package.origin).with_name("zig"))
+        clang = re.search(r"clang version (\S+)", output_of([self.zig, "clang", "--version"]))
+        if not clang:
+            raise Unavailable(f"{self.zig} does not run")
+        self.identity = Identity("embedded", output_of([self.zig, "version"]).strip(), clang[1])
+        self.files = [self.zig]
+
+    def _commands(self, job: Job) -> list[list[str]]:
+        options = [word for option in job.options for word in ("-mllvm", option)]
+        cc1 = [
+            self.zig,
+            "clang",
+            "-cc1",
+            "-triple",
+            _TRIPLE,
+            "-x",
+            "ir",
+            "-O3",
+            "input",
+            "-o",
+            "output",
+            *options,
+        ]
+        target = ["-target-cpu", job.cpu]
+        match job.action:
+            case Action.OPTIMIZE:
+                return [[*cc1, *target, "-emit-llvm", "-vectorize-loops", "-vectorize-slp"]]
+            case Action.COMPILE:
+                return [[*cc1, *target, "-disable-llvm-passes", "-S"]]
+            case Action.LOWER:
+                return [[*cc1, *target, "-disable-llvm-passes", "-S", "-mllvm", f"-stop-before={MIR_STAGE}"]]
+            case Action.LINK:
+                _, _, features = assembly.target(job.data.decode())
+                target += [word for feature in features for word in ("-target-feature", feature)]
+                assembler = [self.zig, "clang", "-cc1as", "-triple", _TRIPLE, *target, "-filetype", "obj"]
+                return [
+                    [*assembler, "-dwarf-version=5", "input", "-o", "object"],
+                    [self.zig, "ld.lld", "-shared", "object", "-o", "output"],
+                ]
+            case Action.READ_BITCODE:
+                # `-cc1` would stamp its own triple on another target's module.
+                return [
+                    [
+                        self.zig,
+                        "clang",
+                        "-cc1",
+                        "-triple",
+                        _TRIPLE,
+                        "-Werror=override-module",
+                        "-x",
+                        "ir",
+                        "-disable-llvm-passes",
+                        "-emit-llvm",
+                        "input",
+                        "-o",
+                        "output",
+                    ]
+                ]
+            case Action.LIST_OPTIONS:
+                return [[*cc1, "-S", "-mllvm", "-help-hidden"]]
+            case _:
+                raise NotImplementedError(job.action)

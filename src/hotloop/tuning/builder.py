@@ -1,0 +1,136 @@
+"""Building a kernel with a set of changes, and checking what comes out."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from hotloop.analysis import dataflow
+from hotloop.errors import HotloopError
+from hotloop.experiment.subject import Subject
+from hotloop.formats import assembly, llvm_ir, mir
+from hotloop.formats.program import Program
+from hotloop.toolchain.base import DEFAULT_SECONDS, Action
+from hotloop.toolchain.discovery import major_version
+from hotloop.tuning import edits, levers
+from hotloop.tuning.planner import Planner
+from hotloop.tuning.recipe import Changes
+
+VERIFY = "-verify-machineinstrs"
+_FIRST_TO_READ_MMRA = 23
+
+
+class Rejected(Exception):
+    """A build compiled, and failed one of hotloop's own checks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lowering:
+    """The module as it enters the machine scheduler."""
+
+    module: mir.Module
+    planners: Mapping[str, Planner]  # for the kernels that can be edited
+    lost_fence_hints: bool
+
+    def with_functions(self, edited: Mapping[str, mir.Function]) -> mir.Module:
+        return replace(self.module, functions=tuple(edited.get(f.name, f) for f in self.module.functions))
+
+
+class Builder:
+    """Safe to use from many threads."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.seconds = DEFAULT_SECONDS
+        self._lowerings: dict[tuple[tuple[str, str], ...], Lowering] = {}
+        self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
+
+    @cached_property
+    def direct(self) -> tuple[str, float, bool]:
+        """The direct compile's assembly, its time in seconds, and whether it passes the machine verifier."""
+        if Action.LIST_OPTIONS in self.subject.toolchain.actions:
+            try:
+                return *self.subject.compile((VERIFY,)), True
+            except HotloopError:
+                pass  # the plain compile either works, or gives the better message
+        return *self.subject.compile(), False
+
+    @cached_property
+    def direct_program(self) -> Program:
+        return assembly.parse(self.direct[0])
+
+    def lowering(self, settings: levers.Settings) -> Lowering:
+        early = levers.early(settings)
+        name = tuple(sorted(early.items()))
+        with self._locks[name]:
+            if name not in self._lowerings:
+                source = self.subject.module.with_attributes(levers.attributes(early))
+                printed = text = self._run(Action.LOWER, source, levers.options(early))
+                if major_version(self.subject.toolchain) < _FIRST_TO_READ_MMRA:
+                    text = mir.without_memory_model_hints(printed)
+                module = mir.parse(text)
+                kernels = {kernel.symbol for kernel in self.subject.module.kernels}
+                planners = {
+                    f.name: Planner(f) for f in module.functions if f.name in kernels and edits.can_edit(f)
+                }
+                self._lowerings[name] = Lowering(module, planners, text != printed)
+            return self._lowerings[name]
+
+    def compile(self, settings: levers.Settings, module: mir.Module | None) -> str:
+        """Assembly that passed the machine verifier: from `module` if there is one, or else from the IR."""
+        options = (VERIFY, *levers.options(settings))
+        attributes = levers.attributes(settings)
+        if module is not None:
+            ir = llvm_ir.Module(module.ir).with_attributes(attributes)
+            return self._run(Action.RESUME, str(replace(module, ir=ir)), options)
+        if not settings:
+            return self.direct[0]
+        return self._run(Action.COMPILE, self.subject.module.with_attributes(attributes), options)
+
+    def checked_build(self, changes: Changes) -> tuple[str, list[str]]:
+        """The assembly for a set of changes, after every check, and an account of those changes."""
+        account = [
+            f"{name}{'' if value == 'true' else f'={value}'}: {levers.LEVERS[name].effect}"
+            for name, value in sorted(changes.settings.items())
+        ]
+        module = None
+        if changes.mir is not None:
+            lowering = self.lowering(changes.settings)
+            if unknown := changes.mir.keys() - lowering.planners.keys():
+                raise HotloopError(f"it edits {min(unknown)}, which is not an editable kernel of the input")
+            planners = {name: lowering.planners[name] for name in changes.mir}
+            module = lowering.with_functions(
+                {name: edits.apply(p.function, changes.mir[name]) for name, p in planners.items()}
+            )
+            # The check reads the text that the compiler gets, and not the editor's own objects.
+            if difference := dataflow.first_difference(lowering.module, mir.parse(str(module))):
+                raise Rejected(difference)
+            ir = llvm_ir.Module(module.ir)
+            prefix = len(lowering.planners) > 1
+            edited = [
+                f"{name}: " * prefix + line
+                for name, p in planners.items()
+                for line in p.describe(changes.mir[name], ir)
+            ]
+            account = (edited or ["stopped at MIR and resumed it unedited"]) + account
+        text = self.compile(changes.settings, module)
+        self.check_interface(assembly.parse(text))
+        return text, account
+
+    def check_interface(self, program: Program) -> None:
+        """MIR does not record everything, so make sure that each kernel is still launched in the same way."""
+        direct = self.direct_program
+        if (program.functions or {}).keys() != (direct.functions or {}).keys():
+            raise Rejected("it does not have the functions of the direct compile")
+        for before, after in zip(direct.kernels, program.kernels, strict=True):
+            for field in sorted(before.interface.keys() | after.interface.keys()):
+                if before.interface.get(field) != after.interface.get(field):
+                    raise Rejected(
+                        f"{before.name}: {field.lstrip('.')} differs from that of the direct compile"
+                    )
+
+    def _run(self, action: Action, text: str, options: tuple[str, ...]) -> str:
+        return self.subject.toolchain.run(self.subject.job(action, text, options), self.seconds).decode()

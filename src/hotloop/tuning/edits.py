@@ -1,0 +1,47 @@
+"""The edits to one kernel's MIR, spelled out so that applying them takes no decisions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from hotloop.errors import HotloopError
+from hotloop.formats import mir
+from hotloop.targets import machine_opcodes as opcodes
+from hotloop.tuning.pins import pin
+from hotloop.tuning.recompute import recompute
+
+
+@dataclass(frozen=True, slots=True)
+class Edits:
+    """Applied in the order of the fields."""
+
+    recompute: frozenset[int] = frozenset()  # virtual registers
+    order: Mapping[int, tuple[int, ...]] = field(
+        default_factory=dict
+    )  # by block: its instructions' old positions
+    pin: frozenset[int] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.recompute or self.order or self.pin)
+
+
+def can_edit(function: mir.Function) -> bool:
+    return not any(i.bundled or opcodes.needs_whole_wave(i.opcode) for i in function.instructions())
+
+
+def apply(function: mir.Function, edits: Edits) -> mir.Function:
+    if not can_edit(function) or not function.classes.keys() >= edits.recompute | edits.pin:
+        raise HotloopError(f"its edits do not fit {function.name}")
+    return pin(reordered(recompute(function, edits.recompute), edits.order), edits.pin)
+
+
+def reordered(function: mir.Function, orders: Mapping[int, tuple[int, ...]]) -> mir.Function:
+    blocks = {block.number: block for block in function.blocks}
+    for number, order in orders.items():
+        if number not in blocks or sorted(order) != list(range(len(blocks[number].instructions))):
+            raise HotloopError(f"its order for block {number} does not fit {function.name}")
+        blocks[number] = replace(
+            blocks[number], instructions=tuple(blocks[number].instructions[i] for i in order)
+        )
+    return replace(function, blocks=tuple(blocks.values()))

@@ -1,0 +1,50 @@
+"""The folder that `tune` writes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from hotloop.errors import HotloopError
+from hotloop.files import StrPath, same_file, write_atomically
+
+ALTERNATIVES = 3
+_BUILDS = ("best", "direct", "settings-only", *(f"alternative-{n}" for n in range(1, ALTERNATIVES + 1)))
+
+
+class OutputFolder:
+    """Checked before the search starts, so that no result is lost to a bad path."""
+
+    def __init__(self, path: Path, keep: Sequence[StrPath], recipe: StrPath | None = None) -> None:
+        self.path = path
+        self.recipe = recipe
+        existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK):
+            raise HotloopError(
+                "is not a folder that can be written to", file=existing, fix="Choose another --out."
+            )
+        for file in (file for build in _BUILDS for file in self._files(build)):
+            if file.is_dir() or any(same_file(file, kept) for kept in keep):
+                raise HotloopError("is in the way of an output", file=file, fix="Choose another --out.")
+
+    def write(self, builds: Mapping[str, Sequence[bytes]], *, remove_others: bool = False) -> tuple[str, ...]:
+        """Write each build's assembly, code object and recipe. Others from an earlier run would mislead."""
+        written: list[str] = []
+        for build in _BUILDS:
+            files = self._files(build)
+            if build in builds:
+                for file, data in zip(files, builds[build], strict=True):
+                    if not (self.recipe and same_file(file, self.recipe)):
+                        write_atomically(file, data)
+                written += map(str, files)
+            elif remove_others and files[-1].exists():
+                for file in files:
+                    file.unlink(missing_ok=True)
+        return tuple(written)
+
+    def _files(self, build: str) -> tuple[Path, Path, Path]:
+        if build == "best":
+            return self.path / "best.s", self.path / "best.hsaco", self.path / "recipe.json"
+        folder = self.path / "others"
+        return folder / f"{build}.s", folder / f"{build}.hsaco", folder / f"{build}.recipe.json"

@@ -1,0 +1,100 @@
+"""Analysing one kernel's MIR, and turning plans for it into edits."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from hotloop.analysis.families import Family, Role, find_families
+from hotloop.analysis.liveness import Liveness
+from hotloop.analysis.loops import find_loops
+from hotloop.formats import llvm_ir, mir
+from hotloop.targets.processors import BANK_SIZE
+from hotloop.tuning.edits import Edits, reordered
+from hotloop.tuning.pins import pin, unpinnable
+from hotloop.tuning.plan import KernelPlan, Prospects
+from hotloop.tuning.recompute import Recomputation, choose_recomputations, recompute
+from hotloop.tuning.reorder import Scheduler
+
+_ROLE_NAMES = {
+    Role.ACCUMULATOR: "loop-carried accumulator",
+    Role.CHAIN: "per-trip accumulator",
+    Role.INVARIANT: "loop-invariant MFMA source",
+    Role.STREAMED: "per-trip MFMA source",
+    Role.STAGED: "staging buffer",
+    Role.IDLE: "idle value",
+    Role.COLD: "out-of-loop accumulator",
+}
+
+
+class Planner:
+    """Keeps what it has worked out, since most plans differ from an earlier one only in their pins."""
+
+    def __init__(self, function: mir.Function) -> None:
+        self.function = function
+        self._recomputed: dict[frozenset[int], tuple[mir.Function, Scheduler]] = {}
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.function)
+
+    @cached_property
+    def families(self) -> dict[Role, list[Family]]:
+        """Those that can be pinned, the cheapest first. Only MFMA results are worth copies in a loop."""
+        barred = unpinnable(self.function)
+        by_role = defaultdict(list)
+        for family in sorted(find_families(self.function, self.liveness), key=lambda f: f.copies / f.width):
+            if barred.isdisjoint(family.registers) and (family.shapes or not family.copies):
+                by_role[family.role].append(family)
+        return dict(by_role)
+
+    @cached_property
+    def recomputations(self) -> list[Recomputation]:
+        blocks = self.function.blocks
+        loops = find_loops({block.number: block.successors for block in blocks}, blocks[0].number)
+        innermost = [loop for loop in loops if not any(other.blocks < loop.blocks for other in loops)]
+        return choose_recomputations(self.function, innermost, self.liveness)
+
+    def prospects(self, budget: int) -> Prospects:
+        families = self.families if budget > BANK_SIZE else {}  # up to here, VGPRs alone can fill the budget
+        free = {r for group in self.families.values() for f in group if not f.copies for r in f.registers}
+        needs_vgprs = ~self.liveness.set_of(free)
+        blocks = self.function.blocks
+        live = [live for block in blocks for _, live in self.liveness.after_each(block)] or [0]
+        return Prospects(
+            budget=budget,
+            peak=max(parts.bit_count() for parts in live),
+            vgpr_peak=max((parts & needs_vgprs).bit_count() for parts in live),
+            recomputations=tuple((step.saved, step.added) for step in self.recomputations),
+            families={role: tuple((f.width, f.copies) for f in group) for role, group in families.items()},
+        )
+
+    def realise(self, plan: KernelPlan) -> tuple[Edits, mir.Function]:
+        """A plan's edits, and the function that they give."""
+        steps = self.recomputations[: plan.recompute] if plan.recompute else []
+        registers = frozenset().union(*(step.registers for step in steps))
+        if registers not in self._recomputed:
+            function = recompute(self.function, registers)
+            self._recomputed[registers] = function, Scheduler(function)
+        function, scheduler = self._recomputed[registers]
+        order = scheduler.orders(plan.limit) if plan.limit else {}
+        chosen = [self.families[role][i] for role, i in plan.pins if i < len(self.families.get(role, ()))]
+        pins = frozenset().union(*(family.registers for family in chosen))
+        return Edits(registers, order, pins), pin(reordered(function, order), pins)
+
+    def describe(self, edits: Edits, ir: llvm_ir.Module) -> Iterator[str]:
+        for role, group in self.families.items() if edits.pin else ():
+            if pinned := [family for family in group if family.registers <= edits.pin]:
+                shapes = sorted({shape for family in pinned for shape in family.shapes})
+                lines = sorted(set(filter(None, (ir.source_line(family.location) for family in pinned))))
+                details = [f"{sum(family.width for family in pinned)} registers", *shapes, *map(str, lines)]
+                noun = _ROLE_NAMES[role] + "s" * (len(group) > 1)
+                yield f"pinned {len(pinned)} of {len(group)} {noun} to AGPRs ({', '.join(details)})"
+        if edits.recompute:
+            held = {r for live in self.liveness.live_in.values() for r in self.liveness.registers(live)}
+            count = len(edits.recompute & held)
+            yield f"recomputed {count} hoisted address value{'s' * (count != 1)} at the point of use"
+        if edits.order:
+            count = len(edits.order)
+            yield f"reordered {count} block{'s' * (count > 1)} to keep fewer registers live"

@@ -1,0 +1,54 @@
+"""What `tune` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from hotloop.experiment.provenance import Provenance
+from hotloop.tuning.ranking import Figures
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Failure:
+    """A candidate that crashed the compiler, ran out of time or failed a check."""
+
+    candidate: str
+    message: str
+    reproducer: str | None  # a folder with the input, the log and the commands
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Build:
+    """One way to compile the input, checked and linked."""
+
+    functions: tuple[Figures, ...]  # the kernels first
+    changes: tuple[str, ...]  # in words; none for the direct compile
+    stock_options: str | None  # what to paste, if the user's own compiler can make this build
+    assembly: str = field(repr=False)
+    code_object: bytes = field(repr=False)
+    recipe: str = field(repr=False)  # JSON
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tuning:
+    input: str
+    cpu: str
+    compiled_by: Provenance
+    best: Build
+    direct: Build
+    settings_only: Build | None = None  # the best build that does not go through MIR; None in a replay
+    round_trip: tuple[Figures, ...] | None = None  # through MIR with no edit
+    alternatives: tuple[Build, ...] = ()
+    compiles: int
+    failures: tuple[Failure, ...] = ()
+    notes: tuple[str, ...] = ()
+    interrupted: bool = False
+    files: tuple[str, ...] = ()
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a search. The best result so far has been checked and written."""
+
+    def __init__(self, tuning: Tuning) -> None:
+        super().__init__()
+        self.tuning = tuning

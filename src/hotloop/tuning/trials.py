@@ -1,0 +1,123 @@
+"""Trying one plan. Outcomes are cached by plan, so a second run repeats no analysis and no compile."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from hotloop import cache
+from hotloop.analysis import metrics
+from hotloop.analysis.families import Role
+from hotloop.errors import HotloopError
+from hotloop.formats import assembly
+from hotloop.formats.fields import Fields
+from hotloop.toolchain.base import JobFailed
+from hotloop.tuning import ranking
+from hotloop.tuning.builder import Builder, Rejected
+from hotloop.tuning.plan import Plan, Prospects
+from hotloop.tuning.ranking import Figures
+from hotloop.tuning.recipe import Changes
+from hotloop.tuning.result import Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    plan: Plan
+    changes_json: Mapping[str, Any]
+    figures: tuple[Figures, ...]  # none if it failed
+    failure: Failure | None
+
+    @property
+    def changes(self) -> Changes:
+        return Changes.from_json(Fields(dict(self.changes_json)))
+
+
+class Trials:
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        subject = builder.subject
+        self._prefix = cache.key(
+            cache.code_version(),
+            subject.toolchain.fingerprint,
+            subject.module.text,
+            subject.cpu,
+            subject.fp_fusion,
+        )
+        self._planning = threading.Lock()
+
+    def run(self, plan: Plan) -> Trial:
+        name = cache.key(self._prefix, "trial", repr(plan))
+        record = cache.load_json(name)
+        if not record or record.get("timed_out_at", float("inf")) < self.builder.seconds:
+            record = self._attempt(plan)
+            if not record.pop("transient", False):
+                cache.store_json(name, record)
+        failure = Failure(candidate=str(plan), **record["failure"]) if "failure" in record else None
+        figures = tuple(Figures(**function) for function in record.get("figures", ()))
+        return Trial(plan, record.get("changes", {}), figures, failure)
+
+    def _attempt(self, plan: Plan) -> dict[str, Any]:
+        settings = dict(plan.settings)
+        changes, module = Changes(settings), None
+        try:
+            if plan.kernels is not None:
+                lowering = self.builder.lowering(settings)
+                with self._planning:
+                    done = {
+                        name: lowering.planners[name].realise(kernel)
+                        for name, kernel in plan.kernels
+                        if name in lowering.planners
+                    }
+                changes = Changes(settings, {name: edits for name, (edits, _) in done.items() if edits})
+                module = lowering.with_functions({name: function for name, (_, function) in done.items()})
+            program = assembly.parse(self.builder.compile(settings, module))
+            self.builder.check_interface(program)
+        except JobFailed as failure:
+            limit = {"timed_out_at": self.builder.seconds} if failure.timed_out else {}
+            outcome = {"message": failure.message, "reproducer": failure.reproducer}
+            return {"failure": outcome, "transient": failure.transient, **limit}
+        except (Rejected, HotloopError) as rejection:
+            if plan == Plan():
+                raise
+            return {"failure": {"message": str(rejection), "reproducer": None}}
+        kernels, others = metrics.measure(program)
+        return {
+            "changes": changes.to_json(),
+            "figures": [asdict(ranking.figures(f)) for f in (*kernels, *others)],
+        }
+
+    def direct_compile(self) -> tuple[float, bool]:
+        """The seconds that it took, and whether it passed the machine verifier."""
+        _, seconds, verified = self.builder.direct
+        return seconds, verified
+
+    def survey(
+        self, settings: Mapping[str, str], budgets: Mapping[str, int]
+    ) -> tuple[dict[str, Prospects], bool]:
+        """The prospects of each editable kernel, and whether going through MIR loses hints on fences."""
+        name = cache.key(self._prefix, "survey", repr(settings), repr(budgets))
+        if not (record := cache.load_json(name)):
+            lowering = self.builder.lowering(settings)
+            with self._planning:
+                kernels = {
+                    name: asdict(planner.prospects(budgets[name]))
+                    for name, planner in lowering.planners.items()
+                }
+            record = {"kernels": kernels, "lost_fence_hints": lowering.lost_fence_hints}
+            cache.store_json(name, record)
+        prospects = {
+            kernel: Prospects(
+                **{**found, "families": {Role(role): group for role, group in found["families"].items()}}
+            )
+            for kernel, found in record["kernels"].items()
+        }
+        return prospects, record["lost_fence_hints"]
+
+    def checked_build(self, trial: Trial) -> tuple[str, list[str]]:
+        name = cache.key(self._prefix, "checked", repr(trial.changes_json))
+        if not (record := cache.load_json(name)):
+            record = self.builder.checked_build(trial.changes)
+            cache.store_json(name, record)
+        return record[0], record[1]
