@@ -49,13 +49,13 @@ def first_difference(original: mir.Module, edited: mir.Module) -> str | None:
     if original.ir != edited.ir or len(original.functions) != len(edited.functions):
         return "the module changed"
     for before, after in zip(original.functions, edited.functions, strict=True):
-        if before != after and (difference := _compare(before, after)):
+        if str(before) != str(after) and (difference := _compare(before, after)):
             return f"{before.name}: {difference}"
     return None
 
 
 def _compare(original: mir.Function, edited: mir.Function) -> str | None:
-    if original.properties() != edited.properties():
+    if original.properties != edited.properties:
         return "its properties changed"
     if [block.header for block in original.blocks] != [block.header for block in edited.blocks]:
         return "its blocks changed"
@@ -168,10 +168,8 @@ class _BlockRun:
                 self.mask = (*self.mask[:2], self.mask[2] + 1)
 
     def run(self, instruction: mir.Instruction) -> None:
-        results = self.passed_on(instruction) or self.computed(instruction)
-        definitions = [
-            operand for position, operand in instruction.registers() if instruction.is_def(position)
-        ]
+        results = self.passed_on(instruction) or self.half_by_half(instruction) or self.computed(instruction)
+        definitions = instruction.defs
         for register in {o.number for o in definitions} - {o.number for o in definitions if not o.is_undef}:
             self.values.update(dict.fromkeys(self.places(mir.Register(register)), _UNDEFINED))
         for place, value in results:
@@ -182,7 +180,7 @@ class _BlockRun:
 
     def passed_on(self, instruction: mir.Instruction) -> list[tuple[Place, Value]] | None:
         """The results of a copy between virtual registers, or of adding zero."""
-        operands = [operand for operand in instruction.without_location() if operand != "implicit $exec"]
+        operands = [operand for operand in instruction.without_location if operand != "implicit $exec"]
         if opcodes.is_addition(instruction.opcode) and operands[1] == "0":
             del operands[1]
         elif instruction.opcode != "COPY":
@@ -198,13 +196,44 @@ class _BlockRun:
                     return list(zip(targets, values, strict=True))
         return None
 
+    def half_by_half(self, packed: mir.Instruction) -> list[tuple[Place, Value]]:
+        """The results of packed f32 arithmetic on registers, as those of its unpacked form on each half."""
+        if packed.opcode not in opcodes.UNPACKED:
+            return []
+        count = opcodes.packed_sources(packed.opcode)
+        destination, *rest = packed.operands
+        pairs, controls, implicit = rest[: 2 * count], rest[2 * count : 2 * count + 5], rest[2 * count + 5 :]
+        if set(controls) != {"0"} or not isinstance(destination, mir.Register):
+            return []
+
+        def part(register: mir.Register, index: int) -> mir.Register:
+            first = (mir.subregister_parts(register.subregister, 2) or range(2))[0]
+            return register._replace(subregister=f"sub{first + index}")
+
+        results = []
+        for half, (negate, select) in enumerate(
+            zip(opcodes.PACKED_NEGATE, opcodes.PACKED_SELECT, strict=True)
+        ):
+            operands: list[mir.Operand] = [part(destination, half)]
+            for modifiers, source in zip(pairs[::2], pairs[1::2], strict=True):
+                if not isinstance(source, mir.Register) or not isinstance(modifiers, str):
+                    return []
+                bits = int(modifiers)
+                operands += [str(opcodes.NEGATE * bool(bits & negate)), part(source, bool(bits & select))]
+            results += self.computed(
+                mir.Instruction(
+                    opcodes.UNPACKED[packed.opcode], [*operands, "0", "0", *implicit], 1, packed.flags
+                )
+            )
+        return results
+
     def computed(self, instruction: mir.Instruction) -> list[tuple[Place, Value]]:
         opcode = instruction.opcode
         same_lane = not opcodes.crosses_lanes(opcode) and not opcodes.matrix_op(opcode)
         label: list[Hashable] = [instruction.flags, opcodes.agpr_form(opcode), instruction.memory]
         inputs: list[Value] = []
         outputs: list[Place] = []
-        for position, operand in enumerate(instruction.without_location()):
+        for position, operand in enumerate(instruction.without_location):
             is_def = instruction.is_def(position)
             if isinstance(operand, mir.Register):
                 whole = self.is_whole(operand)

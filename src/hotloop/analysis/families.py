@@ -79,7 +79,7 @@ class _Finder:
         self.mentions: dict[int, list[_Mention]] = defaultdict(list)
         for block in function.blocks:
             for instruction in block.instructions:
-                for position, operand in () if instruction.is_debug else instruction.registers():
+                for position, operand in () if instruction.is_debug else instruction.registers:
                     if parts := self.parts(operand):
                         self.mentions[operand.number].append(
                             _Mention(block.number, instruction, position, parts)
@@ -142,7 +142,7 @@ class _Finder:
         instruction = definition.instruction
         if instruction.opcode != "COPY" and not (steps and opcodes.rescales(instruction.opcode)):
             return
-        for position, operand in instruction.registers():
+        for position, operand in instruction.registers:
             parts = self.parts(operand)
             if instruction.is_def(position) or not parts or len(parts) != len(definition.parts):
                 continue

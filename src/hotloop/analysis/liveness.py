@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import reduce
 from operator import or_
 
@@ -15,11 +15,12 @@ class Liveness:
     def __init__(self, function: mir.Function) -> None:
         self._place: dict[int, tuple[int, int]] = {}  # register: first bit, width
         size = 0
-        for instruction in function.instructions():
-            for _, operand in instruction.registers():
-                if operand.number not in self._place and (kind := function.vector_class(operand.number)):
-                    self._place[operand.number] = size, kind.width
-                    size += kind.width
+        for number in sorted(
+            {number for instruction in function.instructions() for number in instruction.numbers}
+        ):
+            if kind := function.vector_class(number):
+                self._place[number] = size, kind.width
+                size += kind.width
 
         self.live_in: dict[int, int] = {}
         killed: dict[int, int] = {}
@@ -46,20 +47,23 @@ class Liveness:
         """The parts that an instruction reads, and those whose earlier values it ends."""
         reads = writes = 0
         if not instruction.is_debug:
-            for position, operand in instruction.registers():
-                if instruction.is_def(position):
-                    writes |= self._bits(operand.number, "" if operand.is_undef else operand.subregister)
-                elif not operand.is_undef:
-                    reads |= self._bits(operand.number, operand.subregister)
+            for number, subregister, flags, _ in instruction.defs:
+                writes |= self._bits(number, "" if "undef" in flags else subregister)
+            for number, subregister, flags, _ in instruction.uses:
+                reads |= 0 if "undef" in flags else self._bits(number, subregister)
         return reads, writes
 
-    def after_each(self, block: mir.Block) -> Iterator[tuple[mir.Instruction, int]]:
-        """A block's instructions from last to first, each with what is live after it."""
-        live = self.live_out(block)
+    def after_each(self, block: mir.Block) -> list[int]:
+        """What is live after each of a block's instructions."""
+        live, result = self.live_out(block), []
         for instruction in reversed(block.instructions):
-            yield instruction, live
+            result.append(live)
             reads, writes = self.effect(instruction)
             live = live & ~writes | reads
+        return result[::-1]
+
+    def has(self, live: int, register: int, part: int) -> bool:
+        return bool(live >> self._place[register][0] + part & 1)
 
     def set_of(self, registers: Iterable[int]) -> int:
         return reduce(or_, (self._bits(register, "") for register in registers), 0)

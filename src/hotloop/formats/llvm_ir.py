@@ -38,10 +38,6 @@ class Definition:
     group: int | None
 
     @property
-    def symbol(self) -> str:
-        return _unescape(self.name.strip('"'))
-
-    @property
     def is_kernel(self) -> bool:
         return "amdgpu_kernel" in self.prefix.split()
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from itertools import pairwise, takewhile
+from typing import NamedTuple
 
 from hotloop.errors import HotloopError
 from hotloop.targets import machine_opcodes as opcodes
@@ -14,7 +16,7 @@ _VIRTUAL = re.compile(r"((?:[a-z-]+ )*)%(\d+)(?:\.(\w+))?(?::\w+)?(\(tied-def \d
 _UNREAD_REGISTER = re.compile(r"(?:[a-z-]+ )*%\d")
 _PHYSICAL = re.compile(r"(?:[a-z-]+ )*(\$\w+)(?:\(tied-def \d+\))?")
 _ORDERED = re.compile(r"\b(volatile|store|unordered|monotonic|acquire|release|acq_rel|seq_cst)\b")
-_REGISTER_ENTRY = re.compile(r"  - \{ id: (\d+), class: (\w+)")
+_REGISTER_ENTRY = re.compile(r"  - \{ id: (\d+), class: (\w+)[^}]*\}")
 _BLOCK = re.compile(r"  bb\.(\d+)\b")
 _BLOCK_REFERENCE = re.compile(r"%bb\.(\d+)")
 _DEFS = re.compile(r"((?:(?:[a-z-]+ )*[%$][^\s,]+(?:, )?)+) = ")
@@ -74,8 +76,7 @@ def _class_width(name: str) -> int:
     return max(1, int(bits[1]) // 32) if bits else 1
 
 
-@dataclass(frozen=True, slots=True)
-class Register:
+class Register(NamedTuple):
     """A virtual register operand. Every other operand is kept as its text."""
 
     number: int
@@ -99,51 +100,77 @@ class Register:
 Operand = Register | str
 
 
-@dataclass(frozen=True, slots=True)
 class Instruction:
-    opcode: str
-    operands: tuple[Operand, ...]  # the explicit definitions first, as LLVM numbers them
-    num_defs: int
-    flags: str = ""
-    memory: str = ""
-    bundled: bool = False
-    # The line as it was read. `replace` drops it, so an edited instruction is printed from its parts.
-    text: str | None = field(default=None, init=False, compare=False)
+    """Never changed once made. The explicit definitions are the first operands, as LLVM numbers them."""
+
+    def __init__(
+        self,
+        opcode: str,
+        operands: Sequence[Operand],
+        num_defs: int,
+        flags: str = "",
+        memory: str = "",
+        line: str = "",
+    ) -> None:
+        self.opcode = opcode
+        self.operands = tuple(operands)
+        self.num_defs = num_defs
+        self.flags = flags
+        self.memory = memory
+        self._line = line
+        self.bundled = line.startswith("     ") or line.endswith(("{", "}"))
+        self.is_debug = opcode.startswith("DBG_")
+        # The virtual registers: with their positions, and split into definitions and uses.
+        self.registers = [(i, operand) for i, operand in enumerate(operands) if isinstance(operand, Register)]
+        self.defs = [operand for i, operand in self.registers if self.is_def(i)]
+        self.uses = [operand for i, operand in self.registers if not self.is_def(i)]
+        self.numbers = {operand.number for _, operand in self.registers}
 
     def __str__(self) -> str:
-        if self.text is not None:
-            return self.text
-        defs = ", ".join(map(str, self.operands[: self.num_defs]))
-        rest = ", ".join(map(str, self.operands[self.num_defs :]))
-        return f"    {defs}{' = ' if defs else ''}{self.flags}{self.opcode} {rest}".rstrip() + self.memory
+        if not self._line:
+            defs = ", ".join(map(str, self.operands[: self.num_defs]))
+            rest = ", ".join(map(str, self.operands[self.num_defs :]))
+            self._line = (
+                f"    {defs}{' = ' if defs else ''}{self.flags}{self.opcode} {rest}".rstrip() + self.memory
+            )
+        return self._line
 
-    def registers(self) -> Iterator[tuple[int, Register]]:
-        """The virtual register operands, with their positions."""
-        return ((i, operand) for i, operand in enumerate(self.operands) if isinstance(operand, Register))
+    def with_operands(self, operands: Sequence[Operand], opcode: str = "") -> Instruction:
+        return Instruction(opcode or self.opcode, operands, self.num_defs, self.flags, self.memory)
+
+    @cached_property
+    def unclassed(self) -> Instruction:
+        """The same instruction, spelled without the class names that a change of class would contradict."""
+        return self.with_operands(self.operands)
+
+    def copy(self, destination: Register, source: Register) -> Instruction:
+        """A COPY that belongs to the same source line as this instruction."""
+        return Instruction("COPY", (destination, source, *self.operands[len(self.without_location) :]), 1)
 
     def is_def(self, position: int) -> bool:
+        if position < self.num_defs:
+            return True
         operand = self.operands[position]
-        flags = operand.flags if isinstance(operand, Register) else operand.split()
-        return position < self.num_defs or "def" in flags or "implicit-def" in flags
+        flags = operand.split() if isinstance(operand, str) else operand.flags
+        return "def" in flags or "implicit-def" in flags
 
-    @property
-    def is_debug(self) -> bool:
-        return self.opcode.startswith("DBG_")
+    @cached_property
+    def physical_registers(self) -> dict[int, str]:
+        """By position."""
+        names = (
+            (i, physical_register(text)) for i, text in enumerate(self.operands) if isinstance(text, str)
+        )
+        return {position: name for position, name in names if name}
 
-    def physical_registers(self, *, written: bool = False) -> set[str]:
-        """The physical registers that this names, or only those that it writes."""
-        return {
-            name
-            for position, operand in enumerate(self.operands)
-            if isinstance(operand, str) and (name := physical_register(operand))
-            if not written or self.is_def(position)
-        }
+    @cached_property
+    def physical_defs(self) -> list[str]:
+        return [name for position, name in self.physical_registers.items() if self.is_def(position)]
 
-    @property
+    @cached_property
     def writes_exec(self) -> bool:
-        return any(name.startswith("$exec") for name in self.physical_registers(written=True))
+        return "$exec" in str(self) and any(name.startswith("$exec") for name in self.physical_defs)
 
-    @property
+    @cached_property
     def is_plain_load(self) -> bool:
         """Whether this is a load that is neither volatile nor atomic."""
         return opcodes.is_plain_load(self.opcode) and bool(self.memory) and not _ORDERED.search(self.memory)
@@ -156,13 +183,9 @@ class Instruction:
             return last.removeprefix("debug-location ")
         return None
 
+    @property
     def without_location(self) -> tuple[Operand, ...]:
         return self.operands[:-1] if self.debug_location else self.operands
-
-    def copy(self, destination: Register, source: Register) -> Instruction:
-        """A COPY that belongs to the same source line as this instruction."""
-        location = self.operands[-1:] if self.debug_location else ()
-        return Instruction("COPY", (destination, source, *location), 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,8 +202,8 @@ class Function:
     name: str
     classes: Mapping[int, str]
     blocks: tuple[Block, ...]
-    preamble: tuple[str, ...]  # the YAML before the body, with the register table as it was read
-    closing: tuple[str, ...]
+    entries: Mapping[int, str]  # each register's line in the register table
+    properties: tuple[str, str, str]  # the other YAML: before that table, between it and the body, and after
 
     def instructions(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks for instruction in block.instructions)
@@ -195,38 +218,38 @@ class Function:
     def is_scalar(self, register: int) -> bool:
         return self.classes[register].startswith(("sreg", "sgpr", "ccr_sgpr"))
 
-    def properties(self) -> tuple[str, ...]:
-        """Everything that is declared about the function, but for its virtual registers."""
-        return tuple(line for line in self.preamble if not _REGISTER_ENTRY.match(line))
-
     def with_classes(self, classes: Mapping[int, str]) -> Function:
         """This function with registers added or reclassed."""
-        return replace(self, classes={**self.classes, **classes})
-
-    def rewritten(self, rewrite: Callable[[Instruction], Iterable[Instruction]]) -> Function:
-        """This function with each instruction replaced by what `rewrite` gives for it."""
-        blocks = tuple(
-            replace(block, instructions=tuple(new for old in block.instructions for new in rewrite(old)))
-            for block in self.blocks
-        )
-        return replace(self, blocks=blocks)
-
-    def lines(self) -> Iterator[str]:
-        unlisted = dict(self.classes)
-        for row, line in enumerate(self.preamble):
-            if not (entry := _REGISTER_ENTRY.match(line)):
-                if line.startswith("liveins:") and self.preamble[row - 1].startswith(" "):
-                    yield from (f"  - {{ id: {number}, class: {name} }}" for number, name in unlisted.items())
-                yield line
-            elif (name := unlisted.pop(int(entry[1]))) == entry[2]:
-                yield line
+        entries = dict(self.entries)
+        for number, name in classes.items():
+            if number in entries:
+                entries[number] = entries[number].replace(
+                    f"class: {self.classes[number]}", f"class: {name}", 1
+                )
             else:
-                yield f"  - {{ id: {entry[1]}, class: {name}{line[entry.end() :]}"
+                entries[number] = f"  - {{ id: {number}, class: {name} }}"
+        return replace(self, classes={**self.classes, **classes}, entries=entries)
+
+    def rewritten(
+        self, registers: Set[int], rewrite: Callable[[Instruction], Iterable[Instruction]]
+    ) -> Function:
+        """This function with each instruction that names one of `registers` replaced by what `rewrite` gives."""
+        blocks = []
         for block in self.blocks:
-            yield from block.header
-            yield from map(str, block.instructions)
-            yield from block.footer
-        yield from self.closing
+            instructions: list[Instruction] = []
+            for instruction in block.instructions:
+                instructions += (
+                    [instruction] if instruction.numbers.isdisjoint(registers) else rewrite(instruction)
+                )
+            blocks.append(replace(block, instructions=tuple(instructions)))
+        return replace(self, blocks=tuple(blocks))
+
+    def __str__(self) -> str:
+        before, between, after = self.properties
+        lines = ["---", before, *self.entries.values(), between]
+        for block in self.blocks:
+            lines += (*block.header, *map(str, block.instructions), *block.footer)
+        return "\n".join((*lines, after))
 
 
 @dataclass(frozen=True, slots=True)
@@ -235,14 +258,14 @@ class Module:
     functions: tuple[Function, ...]
 
     def __str__(self) -> str:
-        return "\n".join((self.ir, *(line for function in self.functions for line in function.lines())))
+        return "\n".join((self.ir, *map(str, self.functions)))
 
 
 def parse(text: str) -> Module:
     ir, *documents = text.split("\n---\n")
     if not documents:
         raise HotloopError("holds no machine function")
-    return Module(ir, tuple(_function(["---", *document.split("\n")]) for document in documents))
+    return Module(ir, tuple(_function(document.split("\n")) for document in documents))
 
 
 def without_memory_model_hints(text: str) -> str:
@@ -252,16 +275,24 @@ def without_memory_model_hints(text: str) -> str:
 
 def _function(lines: list[str]) -> Function:
     starts = [row for row, line in enumerate(lines) if line.startswith("  bb.")]
-    if not starts or not lines[1].startswith("name:") or "..." not in lines:
+    table = next((row + 1 for row, line in enumerate(lines) if line.startswith("registers:")), None)
+    if not starts or not table or not lines[0].startswith("name:") or "..." not in lines:
         raise HotloopError("a machine function is cut short")
     end = lines.index("...")
-    preamble = lines[: starts[0]]
-    name = lines[1].removeprefix("name:").strip()
+    name = lines[0].removeprefix("name:").strip()
     if name.startswith("'"):
         name = name[1:-1].replace("''", "'")
-    classes = {int(match[1]): match[2] for line in preamble if (match := _REGISTER_ENTRY.match(line))}
-    blocks = tuple(_block(lines[start:stop]) for start, stop in zip(starts, [*starts[1:], end], strict=True))
-    return Function(name, classes, blocks, tuple(preamble), tuple(lines[end:]))
+    rows = "\n".join(takewhile(lambda line: line.startswith(" "), lines[table:]))
+    entries = list(_REGISTER_ENTRY.finditer(rows))
+    parts = lines[:table], lines[table + (rows.count("\n") + 1 if rows else 0) : starts[0]], lines[end:]
+    before, between, after = map("\n".join, parts)
+    return Function(
+        name,
+        {int(entry[1]): entry[2] for entry in entries},
+        tuple(_block(lines[start:stop]) for start, stop in pairwise([*starts, end])),
+        {int(entry[1]): entry[0] for entry in entries},
+        (before, between, after),
+    )
 
 
 def _block(lines: list[str]) -> Block:
@@ -278,9 +309,9 @@ def _block(lines: list[str]) -> Block:
     return Block(int(label[1]), tuple(successors), tuple(lines[:start]), instructions, tuple(lines[stop:]))
 
 
+@lru_cache(maxsize=50_000)  # an edited function has most of its lines in common with the original
 def _instruction(line: str) -> Instruction:
     body = line.strip()
-    bundled = line.startswith("     ") or body.endswith("{") or body == "}"
     body = "BUNDLE" if body == "}" else body.removesuffix(" {")
     memory = ""
     if " :: " in body and (split := _MEMORY.fullmatch(body)):
@@ -292,14 +323,12 @@ def _instruction(line: str) -> Instruction:
     defined = defs[1].split(", ") if defs else []
     rest = body[head.end() :]
     used = _OPERAND.findall(rest) if any(mark in rest for mark in '"(<') else rest.split(",") if rest else []
-    operands = tuple(_operand(text.strip()) for text in (*defined, *used))
-    instruction = Instruction(head[2], operands, len(defined), head[1], memory, bundled)
-    object.__setattr__(instruction, "text", line)
-    return instruction
+    operands = [_operand(text.strip()) if "%" in text else text.strip() for text in (*defined, *used)]
+    return Instruction(head[2], operands, len(defined), head[1], memory, line)
 
 
 def _operand(text: str) -> Operand:
-    match = _VIRTUAL.fullmatch(text) if "%" in text else None
+    match = _VIRTUAL.fullmatch(text)
     if not match:
         if _UNREAD_REGISTER.match(text):
             raise HotloopError(f"a register operand in an unknown form: {text}")

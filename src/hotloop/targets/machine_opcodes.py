@@ -44,6 +44,13 @@ _COMPUTATION = re.compile(
 )
 _ORDERED_MEMORY = re.compile(r"ATOMIC_FENCE|S_BARRIER|(DS|BUFFER|GLOBAL|FLAT|S_LOAD)_\w+")
 
+# Packed arithmetic, and the instruction that does the work of one half. Each source follows an operand of
+# modifier bits (SISrcMods in SIDefines.h) that says, for each half, whether to negate and which part to read.
+UNPACKED = {"V_PK_MUL_F32": "V_MUL_F32_e64", "V_PK_ADD_F32": "V_ADD_F32_e64", "V_PK_FMA_F32": "V_FMA_F32_e64"}
+NEGATE = 1
+PACKED_NEGATE = (1, 2)
+PACKED_SELECT = (4, 8)
+
 # These read or write lanes that EXEC has switched off, which a COPY leaves alone.
 _CROSS_LANE = re.compile(r"READLANE|WRITELANE|READFIRSTLANE|PERMLANE|PERMUTE|SWIZZLE|_dpp|DPP|INLINEASM")
 # These make a later pass change EXEC round their operands' definitions.
@@ -101,6 +108,10 @@ def needs_whole_wave(opcode: str) -> bool:
 def is_address_arithmetic(opcode: str) -> bool:
     """Whether each lane's 32-bit result depends on that lane's explicit operands and on nothing else."""
     return bool(_ADDRESS_ARITHMETIC.fullmatch(opcode))
+
+
+def packed_sources(opcode: str) -> int:
+    return 3 if "FMA" in opcode else 2
 
 
 def is_addition(opcode: str) -> bool:

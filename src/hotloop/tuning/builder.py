@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from hotloop.analysis import dataflow
+from hotloop.analysis import dataflow, metrics
 from hotloop.errors import HotloopError
 from hotloop.experiment.subject import Subject
 from hotloop.formats import assembly, llvm_ir, mir
 from hotloop.formats.program import Program
+from hotloop.targets.occupancy import vector_budget
+from hotloop.targets.processors import processor
 from hotloop.toolchain.base import DEFAULT_SECONDS, Action
 from hotloop.toolchain.discovery import major_version
 from hotloop.tuning import edits, levers
@@ -42,8 +44,9 @@ class Lowering:
 class Builder:
     """Safe to use from many threads."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, min_occupancy: int | None = None) -> None:
         self.subject = subject
+        self.min_occupancy = min_occupancy
         self.seconds = DEFAULT_SECONDS
         self._lowerings: dict[tuple[tuple[str, str], ...], Lowering] = {}
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
@@ -62,6 +65,15 @@ class Builder:
     def direct_program(self) -> Program:
         return assembly.parse(self.direct[0])
 
+    @cached_property
+    def budgets(self) -> dict[str, int]:
+        """For each kernel, the vector registers that a wave can have at the least occupancy allowed."""
+        cpu = processor(self.subject.cpu)
+        kernels, _ = metrics.measure(self.direct_program)
+        return {
+            k.name: vector_budget(cpu, min(k.occupancy, self.min_occupancy or k.occupancy)) for k in kernels
+        }
+
     def lowering(self, settings: levers.Settings) -> Lowering:
         early = levers.early(settings)
         name = tuple(sorted(early.items()))
@@ -72,9 +84,10 @@ class Builder:
                 if major_version(self.subject.toolchain) < _FIRST_TO_READ_MMRA:
                     text = mir.without_memory_model_hints(printed)
                 module = mir.parse(text)
-                kernels = {kernel.symbol for kernel in self.subject.module.kernels}
                 planners = {
-                    f.name: Planner(f) for f in module.functions if f.name in kernels and edits.can_edit(f)
+                    f.name: Planner(f, self.budgets[f.name])
+                    for f in module.functions
+                    if f.name in self.budgets and edits.can_edit(f)
                 }
                 self._lowerings[name] = Lowering(module, planners, text != printed)
             return self._lowerings[name]

@@ -10,12 +10,14 @@ from hotloop.formats import mir
 from hotloop.targets import machine_opcodes as opcodes
 from hotloop.tuning.pins import pin
 from hotloop.tuning.recompute import recompute
+from hotloop.tuning.unpack import unpack
 
 
 @dataclass(frozen=True, slots=True)
 class Edits:
     """Applied in the order of the fields."""
 
+    unpack: frozenset[int] = frozenset()  # blocks
     recompute: frozenset[int] = frozenset()  # virtual registers
     order: Mapping[int, tuple[int, ...]] = field(
         default_factory=dict
@@ -23,7 +25,7 @@ class Edits:
     pin: frozenset[int] = frozenset()
 
     def __bool__(self) -> bool:
-        return bool(self.recompute or self.order or self.pin)
+        return bool(self.unpack or self.recompute or self.order or self.pin)
 
 
 def can_edit(function: mir.Function) -> bool:
@@ -33,7 +35,7 @@ def can_edit(function: mir.Function) -> bool:
 def apply(function: mir.Function, edits: Edits) -> mir.Function:
     if not can_edit(function) or not function.classes.keys() >= edits.recompute | edits.pin:
         raise HotloopError(f"its edits do not fit {function.name}")
-    return pin(reordered(recompute(function, edits.recompute), edits.order), edits.pin)
+    return pin(reordered(recompute(unpack(function, edits.unpack), edits.recompute), edits.order), edits.pin)
 
 
 def reordered(function: mir.Function, orders: Mapping[int, tuple[int, ...]]) -> mir.Function:

@@ -61,7 +61,9 @@ def tune(
         subject = subjects.load(
             source, toolchains, mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell_ir=respell
         )
-        search = Search(Trials(Builder(subject)), limits, progress or (lambda done, total: None))
+        search = Search(
+            Trials(Builder(subject, min_occupancy)), limits, progress or (lambda done, total: None)
+        )
         search.run()
         tuning = _conclude(search, toolchains)
     if folder:

@@ -32,14 +32,14 @@ def openings(kernel: Prospects) -> list[KernelPlan]:
     accumulators = _pins(kernel, Role.ACCUMULATOR)
     operands = _pins(kernel, Role.INVARIANT, Role.STREAMED, Role.STAGED)
     invariants = _pins(kernel, Role.INVARIANT)
-    overflow = kernel.vgpr_peak - int(_USUAL_LIMIT * BANK_SIZE)
     if any(copies for _, copies in kernel.families.get(Role.ACCUMULATOR, ())):
         # The loop rescales its accumulators, so they cost copies. Pin only as many as VGPRs cannot hold.
         chains = _pins(kernel, Role.CHAIN)
+        overflow = kernel.vgpr_peak - int(_USUAL_LIMIT * BANK_SIZE)
         choices = [
-            operands + _take(kernel, accumulators, overflow),
+            operands + _take(kernel, accumulators, overflow + 16),
             operands + _take(kernel, chains, overflow),
-            invariants + _take(kernel, accumulators, overflow),
+            invariants + _take(kernel, accumulators, overflow + 32),
             operands,
         ]
     else:
@@ -49,9 +49,9 @@ def openings(kernel: Prospects) -> list[KernelPlan]:
             _take(kernel, invariants + accumulators, BANK_SIZE * 7 // 8),
             operands,
         ]
-    plain = [KernelPlan(pins=tuple(sorted(pins))) for pins in choices]
+    plain = [KernelPlan(unpack=kernel.pairing_copies > 0, pins=tuple(sorted(pins))) for pins in choices]
     limit = int(_USUAL_LIMIT * kernel.budget)
-    if kernel.peak <= limit:
+    if kernel.peak <= limit and kernel.vgpr_peak <= _USUAL_LIMIT * BANK_SIZE:
         return list(dict.fromkeys(plain))
     free = sum(1 for _ in takewhile(lambda step: not step[1], kernel.recomputations))
     some, every = (
@@ -69,6 +69,7 @@ def step(plan: KernelPlan, kernel: Prospects, figures: Figures, rng: random.Rand
         "pins": 5 * bool(kernel.families),
         "recompute": relief * bool(kernel.recomputations),
         "limit": relief,
+        "unpack": 0.5 * bool(kernel.pairing_copies),
     }
     if not any(weights.values()):
         return plan
@@ -80,6 +81,8 @@ def step(plan: KernelPlan, kernel: Prospects, figures: Figures, rng: random.Rand
                     plan.recompute * bool(figures.scratch_bytes) // 2, len(kernel.recomputations)
                 ),
             )
+        case "unpack":
+            return replace(plan, unpack=not plan.unpack)
         case "limit":
             return replace(plan, limit=int(rng.choice(_LIMITS) * kernel.budget))
         case _:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Set
-from dataclasses import replace
 
 from hotloop.analysis.execution_mask import narrowed_blocks
 from hotloop.formats import mir
@@ -17,7 +16,7 @@ def unpinnable(function: mir.Function) -> set[int]:
         operand.number
         for block in function.blocks
         for instruction in block.instructions
-        for position, operand in instruction.registers()
+        for position, operand in instruction.registers
         if operand.is_implicit
         or mir.subregister_parts(operand.subregister, 1) is None
         or (
@@ -52,10 +51,12 @@ def pin(function: mir.Function, registers: Set[int]) -> mir.Function:
     def rewrite(instruction: mir.Instruction) -> list[mir.Instruction]:
         nonlocal next_number
         pinned = [
-            (position, operand) for position, operand in instruction.registers() if operand.number in widths
+            (position, operand) for position, operand in instruction.registers if operand.number in widths
         ]
-        if not pinned:
-            return [instruction]
+        if not opcodes.matrix_op(instruction.opcode) and not any(
+            needs_vgpr(instruction, *at) for at in pinned
+        ):
+            return [instruction.unclassed]
         operands = list(instruction.operands)
         # A tied use and its definition name the same parts, and so get the same temporary.
         temporaries: dict[mir.Register, mir.Register] = {}
@@ -78,24 +79,22 @@ def pin(function: mir.Function, registers: Set[int]) -> mir.Function:
             elif not operand.is_undef:
                 reads[place] = temporaries[place]
             flags = tuple(flag for flag in operand.flags if flag not in dropped)
-            operands[position] = replace(temporaries[place], flags=flags, tie=operand.tie)
+            operands[position] = mir.Register(temporaries[place].number, "", flags, operand.tie)
 
         opcode = instruction.opcode
         if opcodes.matrix_op(opcode) and pinned[0][0] == 0:
             opcode = opcodes.agpr_form(opcode)
         # `undef` on a definition says that the register's other parts are dead. Only one copy may say so.
-        keeps_rest = {
-            op.number for position, op in pinned if instruction.is_def(position) and not op.is_undef
-        }
+        keeps_rest = {operand.number for operand in instruction.defs if not operand.is_undef}
         after = []
         for place, temporary in writes.items():
             after.append(
                 instruction.copy(
-                    place if place.number in keeps_rest else replace(place, flags=("undef",)), temporary
+                    place if place.number in keeps_rest else place._replace(flags=("undef",)), temporary
                 )
             )
             keeps_rest.add(place.number)
         before = [instruction.copy(temporary, place) for place, temporary in reads.items()]
-        return [*before, replace(instruction, opcode=opcode, operands=tuple(operands)), *after]
+        return [*before, instruction.with_operands(operands, opcode), *after]
 
-    return function.rewritten(rewrite).with_classes(classes)
+    return function.rewritten(widths.keys(), rewrite).with_classes(classes)

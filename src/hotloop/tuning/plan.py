@@ -12,11 +12,14 @@ Pin = tuple[Role, int]  # a family, by its place among those with its role
 
 @dataclass(frozen=True, slots=True)
 class KernelPlan:
+    unpack: bool = False
     recompute: int = 0  # how many of the recomputation steps to take
     limit: int | None = None  # the pressure to reorder for
     pins: tuple[Pin, ...] = ()  # sorted
 
     def simplifications(self) -> Iterator[KernelPlan]:
+        if self.unpack:
+            yield replace(self, unpack=False)
         if self.recompute:
             yield replace(self, recompute=0)
         if self.limit:
@@ -70,6 +73,7 @@ class Prospects:
 
     budget: int  # vector registers that a wave may have
     peak: int  # the most that are live at once
-    vgpr_peak: int  # the same, for values that would need copies to live in AGPRs
+    vgpr_peak: int  # the most in a reordered loop that would need copies to live in AGPRs
+    pairing_copies: int  # in loops, that unpacking would drop
     recomputations: tuple[tuple[int, int], ...]  # for each step: registers saved, loop instructions added
     families: Mapping[Role, tuple[tuple[int, int], ...]]  # for each: its width, and the copies it would need

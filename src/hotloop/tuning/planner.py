@@ -8,7 +8,7 @@ from functools import cached_property
 
 from hotloop.analysis.families import Family, Role, find_families
 from hotloop.analysis.liveness import Liveness
-from hotloop.analysis.loops import find_loops
+from hotloop.analysis.loops import Loop, find_loops
 from hotloop.formats import llvm_ir, mir
 from hotloop.targets.processors import BANK_SIZE
 from hotloop.tuning.edits import Edits, reordered
@@ -16,6 +16,7 @@ from hotloop.tuning.pins import pin, unpinnable
 from hotloop.tuning.plan import KernelPlan, Prospects
 from hotloop.tuning.recompute import Recomputation, choose_recomputations, recompute
 from hotloop.tuning.reorder import Scheduler
+from hotloop.tuning.unpack import unpack
 
 _ROLE_NAMES = {
     Role.ACCUMULATOR: "loop-carried accumulator",
@@ -31,9 +32,10 @@ _ROLE_NAMES = {
 class Planner:
     """Keeps what it has worked out, since most plans differ from an earlier one only in their pins."""
 
-    def __init__(self, function: mir.Function) -> None:
+    def __init__(self, function: mir.Function, budget: int) -> None:
         self.function = function
-        self._recomputed: dict[frozenset[int], tuple[mir.Function, Scheduler]] = {}
+        self.budget = budget  # the vector registers that a wave may have
+        self._prepared: dict[tuple[frozenset[int], frozenset[int]], tuple[mir.Function, Scheduler]] = {}
 
     @cached_property
     def liveness(self) -> Liveness:
@@ -42,6 +44,8 @@ class Planner:
     @cached_property
     def families(self) -> dict[Role, list[Family]]:
         """Those that can be pinned, the cheapest first. Only MFMA results are worth copies in a loop."""
+        if self.budget <= BANK_SIZE:  # VGPRs alone can fill it, so AGPRs would gain nothing
+            return {}
         barred = unpinnable(self.function)
         by_role = defaultdict(list)
         for family in sorted(find_families(self.function, self.liveness), key=lambda f: f.copies / f.width):
@@ -50,38 +54,74 @@ class Planner:
         return dict(by_role)
 
     @cached_property
-    def recomputations(self) -> list[Recomputation]:
+    def loops(self) -> list[Loop]:
         blocks = self.function.blocks
-        loops = find_loops({block.number: block.successors for block in blocks}, blocks[0].number)
-        innermost = [loop for loop in loops if not any(other.blocks < loop.blocks for other in loops)]
+        return find_loops({block.number: block.successors for block in blocks}, blocks[0].number)
+
+    @cached_property
+    def recomputations(self) -> list[Recomputation]:
+        innermost = [
+            loop for loop in self.loops if not any(other.blocks < loop.blocks for other in self.loops)
+        ]
         return choose_recomputations(self.function, innermost, self.liveness)
 
-    def prospects(self, budget: int) -> Prospects:
-        families = self.families if budget > BANK_SIZE else {}  # up to here, VGPRs alone can fill the budget
-        free = {r for group in self.families.values() for f in group if not f.copies for r in f.registers}
-        needs_vgprs = ~self.liveness.set_of(free)
-        blocks = self.function.blocks
-        live = [live for block in blocks for _, live in self.liveness.after_each(block)] or [0]
+    @cached_property
+    def unpacking(self) -> dict[int, int]:
+        """For the blocks in loops that unpacking helps, the copies that it drops."""
+        looped = {number for loop in self.loops for number in loop.blocks}
+        pairs = zip(self.function.blocks, unpack(self.function, looped).blocks, strict=True)
+        return {old.number: dropped for old, new in pairs if (dropped := _copies(old) - _copies(new))}
+
+    @cached_property
+    def flexible(self) -> frozenset[int]:
+        """The registers that can live in AGPRs with no copy in a loop."""
+        return frozenset().union(
+            *(f.registers for group in self.families.values() for f in group if not f.copies)
+        )
+
+    def prospects(self) -> Prospects:
+        peak = max(
+            (
+                parts.bit_count()
+                for block in self.function.blocks
+                for parts in self.liveness.after_each(block)
+            ),
+            default=0,
+        )
+        # Pins are chosen for the loops as they will be once reordered.
+        _, relieved = self.realise(KernelPlan(unpack=True, limit=self.budget // 2))
+        liveness = Liveness(relieved)
+        needs_vgprs = ~liveness.set_of(self.flexible)
+        hot = [
+            b
+            for b in relieved.blocks
+            if not self.loops or any(b.number in loop.blocks for loop in self.loops)
+        ]
+        live = [parts for block in hot for parts in liveness.after_each(block)] or [0]
         return Prospects(
-            budget=budget,
-            peak=max(parts.bit_count() for parts in live),
+            budget=self.budget,
+            peak=peak,
             vgpr_peak=max((parts & needs_vgprs).bit_count() for parts in live),
+            pairing_copies=sum(self.unpacking.values()),
             recomputations=tuple((step.saved, step.added) for step in self.recomputations),
-            families={role: tuple((f.width, f.copies) for f in group) for role, group in families.items()},
+            families={
+                role: tuple((f.width, f.copies) for f in group) for role, group in self.families.items()
+            },
         )
 
     def realise(self, plan: KernelPlan) -> tuple[Edits, mir.Function]:
         """A plan's edits, and the function that they give."""
         steps = self.recomputations[: plan.recompute] if plan.recompute else []
         registers = frozenset().union(*(step.registers for step in steps))
-        if registers not in self._recomputed:
-            function = recompute(self.function, registers)
-            self._recomputed[registers] = function, Scheduler(function)
-        function, scheduler = self._recomputed[registers]
+        blocks = frozenset(self.unpacking if plan.unpack else ())
+        if (blocks, registers) not in self._prepared:
+            function = recompute(unpack(self.function, blocks), registers)
+            self._prepared[blocks, registers] = function, Scheduler(function, self.flexible, self.budget)
+        function, scheduler = self._prepared[blocks, registers]
         order = scheduler.orders(plan.limit) if plan.limit else {}
         chosen = [self.families[role][i] for role, i in plan.pins if i < len(self.families.get(role, ()))]
         pins = frozenset().union(*(family.registers for family in chosen))
-        return Edits(registers, order, pins), pin(reordered(function, order), pins)
+        return Edits(blocks, registers, order, pins), pin(reordered(function, order), pins)
 
     def describe(self, edits: Edits, ir: llvm_ir.Module) -> Iterator[str]:
         for role, group in self.families.items() if edits.pin else ():
@@ -91,6 +131,9 @@ class Planner:
                 details = [f"{sum(family.width for family in pinned)} registers", *shapes, *map(str, lines)]
                 noun = _ROLE_NAMES[role] + "s" * (len(group) > 1)
                 yield f"pinned {len(pinned)} of {len(group)} {noun} to AGPRs ({', '.join(details)})"
+        if edits.unpack:
+            count = sum(self.unpacking.get(block, 0) for block in edits.unpack)
+            yield f"dropped {count} of the loops' copies by reading their sources, splitting packed f32 arithmetic"
         if edits.recompute:
             held = {r for live in self.liveness.live_in.values() for r in self.liveness.registers(live)}
             count = len(edits.recompute & held)
@@ -98,3 +141,7 @@ class Planner:
         if edits.order:
             count = len(edits.order)
             yield f"reordered {count} block{'s' * (count > 1)} to keep fewer registers live"
+
+
+def _copies(block: mir.Block) -> int:
+    return sum(instruction.opcode == "COPY" for instruction in block.instructions)

@@ -102,6 +102,7 @@ def read(path: StrPath) -> Recipe:
 
 def _edits_to_json(edits: Edits) -> dict[str, Any]:
     fields = {
+        "unpack": _runs(sorted(edits.unpack)),
         "recompute": _runs(sorted(edits.recompute)),
         "order": {str(block): _runs(order) for block, order in edits.order.items()},
         "pin": _runs(sorted(edits.pin)),
@@ -110,14 +111,15 @@ def _edits_to_json(edits: Edits) -> dict[str, Any]:
 
 
 def _edits_from_json(fields: Fields) -> Edits:
-    fields.allow_only("recompute", "order", "pin")
+    fields.allow_only("unpack", "recompute", "order", "pin")
     orders = fields.object("order").all(str) if "order" in fields else {}
-    recompute, pin = (
-        frozenset(_numbers(fields.get(name, str)) if name in fields else ()) for name in ("recompute", "pin")
+    unpack, recompute, pin = (
+        frozenset(_numbers(fields.get(name, str)) if name in fields else ())
+        for name in ("unpack", "recompute", "pin")
     )
     if not all(block.isdecimal() for block in orders):
         raise HotloopError("a block in `order` is not a number")
-    return Edits(recompute, {int(block): _numbers(runs) for block, runs in orders.items()}, pin)
+    return Edits(unpack, recompute, {int(block): _numbers(runs) for block, runs in orders.items()}, pin)
 
 
 def _runs(numbers: Iterable[int]) -> str:

@@ -31,7 +31,7 @@ def choose_recomputations(
     function: mir.Function, loops: Iterable[Loop], liveness: Liveness
 ) -> list[Recomputation]:
     """Steps that each lower the pressure in one of `loops`, those that pay best first."""
-    definitions = _definitions(function)
+    definitions = _definitions(function, function.classes)
     return [
         step
         for loop in loops
@@ -49,7 +49,7 @@ def _steps(
         for block in function.blocks
         if block.number in loop.blocks
         for instruction in block.instructions
-        for _, operand in instruction.registers()
+        for _, operand in instruction.registers
     }
 
     def expand(register: int, depth: int, stop: Set[int]) -> tuple[frozenset[int], frozenset[int]]:
@@ -60,7 +60,7 @@ def _steps(
         depth -= not _forwarded(definition)
         inputs = [
             expand(operand.number, depth, stop)
-            for position, operand in definition.registers()
+            for position, operand in definition.registers
             if position and function.vector_class(operand.number)
         ]
         return frozenset([register]).union(*(i[0] for i in inputs)), frozenset().union(
@@ -110,12 +110,12 @@ def recompute(function: mir.Function, registers: Set[int]) -> mir.Function:
     """Repeat the definitions of `registers` before their uses in other blocks, and drop those left unused."""
     if not registers:
         return function
-    definitions = {number: found for number, found in _definitions(function).items() if number in registers}
+    definitions = _definitions(function, registers)
     classes: dict[int, str] = {}
     first_number = max(function.classes) + 1
 
     def rewrite(block: mir.Block) -> Iterator[mir.Instruction]:
-        local = {operand.number for i in block.instructions for at, operand in i.registers() if i.is_def(at)}
+        local = {operand.number for instruction in block.instructions for operand in instruction.defs}
         recent: dict[int, tuple[int, mir.Register]] = {}
 
         def value(operand: mir.Register, row: int, before: list[mir.Instruction]) -> mir.Register:
@@ -132,43 +132,46 @@ def recompute(function: mir.Function, registers: Set[int]) -> mir.Function:
                 ]
                 result = mir.Register(first_number + len(classes))
                 classes[result.number] = str(mir.VectorClass("vgpr", 1))
-                before.append(replace(definition, operands=(result, *inputs)))
+                before.append(definition.with_operands((result, *inputs)))
             recent[operand.number] = row, result
             return result
 
         for row, instruction in enumerate(block.instructions):
+            if instruction.is_debug or instruction.numbers.isdisjoint(registers):
+                yield instruction
+                continue
             before: list[mir.Instruction] = []
             operands = list(instruction.operands)
-            for position, operand in () if instruction.is_debug else instruction.registers():
+            for position, operand in instruction.registers:
                 if operand.number in definitions and operand.number not in local and not operand.is_undef:
                     operands[position] = value(operand, row, before)
             yield from before
             changed = tuple(operands) != instruction.operands
-            yield replace(instruction, operands=tuple(operands)) if changed else instruction
+            yield instruction.with_operands(operands) if changed else instruction
 
     blocks = tuple(replace(block, instructions=tuple(rewrite(block))) for block in function.blocks)
     return _without_unused(replace(function, blocks=blocks).with_classes(classes), set(definitions))
 
 
 def _without_unused(function: mir.Function, registers: set[int]) -> mir.Function:
-    uses = Counter(o.number for i in function.instructions() for at, o in i.registers() if not i.is_def(at))
+    uses = Counter(operand.number for instruction in function.instructions() for operand in instruction.uses)
     unused = set()
     for instruction in reversed(list(function.instructions())):
         result = instruction.operands[0] if instruction.num_defs else None
         if isinstance(result, mir.Register) and result.number in registers and not uses[result.number]:
-            unused.add(id(instruction))
-            uses.subtract(operand.number for position, operand in instruction.registers() if position)
-    return function.rewritten(lambda instruction: () if id(instruction) in unused else (instruction,))
+            unused.add(instruction)
+            uses.subtract(operand.number for operand in instruction.uses)
+    return function.rewritten(registers, lambda instruction: () if instruction in unused else (instruction,))
 
 
-def _definitions(function: mir.Function) -> dict[int, mir.Instruction]:
-    """The registers that hold one 32-bit value for good, made for every lane from others that do."""
+def _definitions(function: mir.Function, candidates: Iterable[int]) -> dict[int, mir.Instruction]:
+    """The candidates that hold one 32-bit value for good, made for every lane from others that do."""
     narrowed = narrowed_blocks(function)
     writers: dict[int, list[tuple[int, mir.Instruction]]] = defaultdict(list)
     spellings: dict[int, set[str]] = defaultdict(set)
     for block in function.blocks:
         for instruction in block.instructions:
-            for position, operand in instruction.registers():
+            for position, operand in instruction.registers:
                 spellings[operand.number].add(operand.subregister)
                 if instruction.is_def(position):
                     writers[operand.number].append((block.number, instruction))
@@ -179,17 +182,21 @@ def _definitions(function: mir.Function) -> dict[int, mir.Instruction]:
         if others or block in narrowed or not kind or kind.bank != "vgpr" or len(spellings[register]) > 1:
             return False
         parts = mir.subregister_parts(next(iter(spellings[register])), kind.width)
-        inputs = [operand for position, operand in instruction.registers() if position]
+        inputs = instruction.uses
         source = _forwarded(instruction)
         return (
             len(parts or ()) == 1
             and (opcodes.is_address_arithmetic(instruction.opcode) or source is not None)
             and (source is None or function.classes[source.number].startswith(("vgpr", "vreg")))
             and all(len(writers.get(o.number, ())) == 1 and not o.is_undef for o in inputs)
-            and instruction.physical_registers() <= {"$exec"}
+            and set(instruction.physical_registers.values()) <= {"$exec"}
         )
 
-    return {register: writers[register][0][1] for register in writers if qualifies(register)}
+    return {
+        register: writers[register][0][1]
+        for register in candidates
+        if register in writers and qualifies(register)
+    }
 
 
 def _forwarded(instruction: mir.Instruction) -> mir.Register | None:

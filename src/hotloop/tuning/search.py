@@ -162,7 +162,7 @@ class Search:
             self.compiles += 1
             plan = Plan().with_settings(base)
             try:
-                kernels, lost_fence_hints = self.trials.survey(dict(plan.settings), budgets)
+                kernels, lost_fence_hints = self.trials.survey(dict(plan.settings))
             except (JobFailed, HotloopError) as failure:
                 reason = f"the compile to MIR failed: {failure}"
             else:

@@ -44,6 +44,7 @@ class Trials:
             subject.module.text,
             subject.cpu,
             subject.fp_fusion,
+            builder.min_occupancy,
         )
         self._planning = threading.Lock()
 
@@ -93,18 +94,13 @@ class Trials:
         _, seconds, verified = self.builder.direct
         return seconds, verified
 
-    def survey(
-        self, settings: Mapping[str, str], budgets: Mapping[str, int]
-    ) -> tuple[dict[str, Prospects], bool]:
+    def survey(self, settings: Mapping[str, str]) -> tuple[dict[str, Prospects], bool]:
         """The prospects of each editable kernel, and whether going through MIR loses hints on fences."""
-        name = cache.key(self._prefix, "survey", repr(settings), repr(budgets))
+        name = cache.key(self._prefix, "survey", repr(settings))
         if not (record := cache.load_json(name)):
             lowering = self.builder.lowering(settings)
             with self._planning:
-                kernels = {
-                    name: asdict(planner.prospects(budgets[name]))
-                    for name, planner in lowering.planners.items()
-                }
+                kernels = {name: asdict(planner.prospects()) for name, planner in lowering.planners.items()}
             record = {"kernels": kernels, "lost_fence_hints": lowering.lost_fence_hints}
             cache.store_json(name, record)
         prospects = {
