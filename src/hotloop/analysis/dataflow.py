@@ -14,6 +14,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from hotloop.analysis.execution_mask import narrowed_blocks
 from hotloop.formats import mir
@@ -32,8 +34,7 @@ class _Node:
     origin: mir.Instruction | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class _Incoming:
+class _Incoming(NamedTuple):
     """Whatever a place holds on entry to a block."""
 
     block: int
@@ -44,24 +45,34 @@ Value = tuple[_Node, int] | _Incoming  # a node with the number of one of its re
 _UNDEFINED = (_Node("undefined", []), 0)
 
 
-def first_difference(original: mir.Module, edited: mir.Module) -> str | None:
-    """Why the two may not compute the same, or None if they do."""
-    if original.ir != edited.ir or len(original.functions) != len(edited.functions):
-        return "the module changed"
-    for before, after in zip(original.functions, edited.functions, strict=True):
-        if str(before) != str(after) and (difference := _compare(before, after)):
-            return f"{before.name}: {difference}"
-    return None
+class Reference:
+    """An unedited module, to check edits against."""
+
+    def __init__(self, module: mir.Module) -> None:
+        self._module = module
+        self._evaluations: dict[str, _Evaluation] = {}
+
+    def first_difference(self, edited: mir.Module) -> str | None:
+        """Why `edited` may not compute the same, or None if it does."""
+        if self._module.ir != edited.ir or len(self._module.functions) != len(edited.functions):
+            return "the module changed"
+        for before, after in zip(self._module.functions, edited.functions, strict=True):
+            if str(before) != str(after):
+                if before.name not in self._evaluations:
+                    self._evaluations[before.name] = _Evaluation(before)
+                if difference := _compare(self._evaluations[before.name], _Evaluation(after)):
+                    return f"{before.name}: {difference}"
+        return None
 
 
-def _compare(original: mir.Function, edited: mir.Function) -> str | None:
+def _compare(left: _Evaluation, right: _Evaluation) -> str | None:
+    original, edited = left.function, right.function
     if original.properties != edited.properties:
         return "its properties changed"
     if [block.header for block in original.blocks] != [block.header for block in edited.blocks]:
         return "its blocks changed"
     if any(instruction.bundled for function in (original, edited) for instruction in function.instructions()):
         return "it has bundles, which this check cannot follow"
-    left, right = _Evaluation(original), _Evaluation(edited)
     # Loops make the graphs cyclic. A pair of nodes that is being compared is taken as equal, which is
     # induction over the trips.
     assumed: set[tuple[_Node, _Node]] = set()
@@ -170,11 +181,18 @@ class _BlockRun:
     def run(self, instruction: mir.Instruction) -> None:
         results = self.passed_on(instruction) or self.half_by_half(instruction) or self.computed(instruction)
         definitions = instruction.defs
-        for register in {o.number for o in definitions} - {o.number for o in definitions if not o.is_undef}:
-            self.values.update(dict.fromkeys(self.places(mir.Register(register)), _UNDEFINED))
+        for operand in definitions:
+            if operand.is_undef and all(
+                other.is_undef for other in definitions if other.number == operand.number
+            ):
+                self.values.update(dict.fromkeys(self.places(mir.Register(operand.number)), _UNDEFINED))
         for place, value in results:
-            is_vector = not isinstance(place, str) and not self.function.is_scalar(place[0])
-            if self.mask and is_vector and value is not _UNDEFINED:
+            if (
+                self.mask
+                and not isinstance(place, str)
+                and not self.function.is_scalar(place[0])
+                and value is not _UNDEFINED
+            ):
                 value = _Node(self.mask, [value]), 0
             self.values[place] = value
 
@@ -229,7 +247,7 @@ class _BlockRun:
 
     def computed(self, instruction: mir.Instruction) -> list[tuple[Place, Value]]:
         opcode = instruction.opcode
-        same_lane = not opcodes.crosses_lanes(opcode) and not opcodes.matrix_op(opcode)
+        same_lane = opcodes.stays_in_lane(opcode)
         label: list[Hashable] = [instruction.flags, opcodes.agpr_form(opcode), instruction.memory]
         inputs: list[Value] = []
         outputs: list[Place] = []
@@ -279,12 +297,8 @@ class _BlockRun:
         """Whether the operand is made of whole 32-bit parts."""
         return mir.subregister_parts(operand.subregister, 1) is not None
 
-    def places(self, operand: mir.Register) -> list[Place]:
-        width = self.function.width(operand.number)
-        return [
-            (operand.number, part)
-            for part in mir.subregister_parts(operand.subregister, width) or range(width)
-        ]
+    def places(self, operand: mir.Register) -> tuple[Place, ...]:
+        return _places(operand.number, operand.subregister, self.function.width(operand.number))
 
     def value(self, place: Place) -> Value:
         return self.values.get(place) or _Incoming(self.block, place)
@@ -293,4 +307,11 @@ class _BlockRun:
         values = [_UNDEFINED if operand.is_undef else self.value(place) for place in self.places(operand)]
         if not (same_lane and self.mask):
             return values
-        return [v[0].inputs[0] if isinstance(v, tuple) and v[0].label == self.mask else v for v in values]
+        return [
+            v[0].inputs[0] if not isinstance(v, _Incoming) and v[0].label == self.mask else v for v in values
+        ]
+
+
+@lru_cache(maxsize=100_000)
+def _places(register: int, subregister: str, width: int) -> tuple[Place, ...]:
+    return tuple((register, part) for part in mir.subregister_parts(subregister, width) or range(width))

@@ -71,11 +71,9 @@ def compile_options(command: F) -> F:
             help="Where the IR is from, if hotloop tells it wrong.",
         ),
         click.option(
-            "--no-fp-fusion",
-            "fp_fusion",
-            flag_value=False,
-            default=True,
-            help="The Triton kernel has enable_fp_fusion=False.",
+            "--fp-fusion/--no-fp-fusion",
+            default=None,
+            help="The Triton kernel's enable_fp_fusion, if it is not Triton's default.",
         ),
         click.option(
             "--respell",

@@ -13,4 +13,5 @@ class Provenance:
     reason: str  # for choosing it
     proxy: bool  # it did not make the input, so the user's own compiler will give other figures
     respelled: bool  # the input was rewritten in an older LLVM's syntax
+    fp_fusion: bool  # the back end was free to fuse multiplies and adds that the IR does not mark
     stage: str  # of the input

@@ -24,12 +24,11 @@ class Subject:
     sha256: str  # of the input
     module: Module  # after O3
     cpu: str
-    fp_fusion: bool
     toolchain: Toolchain
     provenance: Provenance
 
     def job(self, action: Action, text: str, options: tuple[str, ...] = ()) -> Job:
-        return Job(action, text.encode(), self.cpu, options, self.fp_fusion)
+        return Job(action, text.encode(), self.cpu, options, self.provenance.fp_fusion)
 
     def compile(self, options: tuple[str, ...] = ()) -> tuple[str, float]:
         """The assembly for the unchanged module, and the seconds that it took. A failure is the input's."""
@@ -67,7 +66,7 @@ def load(
     *,
     mcpu: str | None = None,
     stage: str | None = None,
-    fp_fusion: bool = True,
+    fp_fusion: bool | None = None,
     respell_ir: bool = False,
 ) -> Subject:
     """`respell_ir` lets a toolchain that was asked for by name take IR that is too new for it."""
@@ -95,6 +94,7 @@ def load(
             reason=choice.reason,
             proxy=choice.proxy,
             respelled=respelled,
+            fp_fusion=choice.toolchain.fp_fusion(fp_fusion),
             stage=stage,
         )
         subject = Subject(
@@ -102,7 +102,6 @@ def load(
             sha256=hashlib.sha256(content.data).hexdigest(),
             module=module,
             cpu=cpu,
-            fp_fusion=fp_fusion,
             toolchain=choice.toolchain,
             provenance=provenance,
         )

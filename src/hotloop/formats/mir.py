@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -138,11 +139,6 @@ class Instruction:
     def with_operands(self, operands: Sequence[Operand], opcode: str = "") -> Instruction:
         return Instruction(opcode or self.opcode, operands, self.num_defs, self.flags, self.memory)
 
-    @cached_property
-    def unclassed(self) -> Instruction:
-        """The same instruction, spelled without the class names that a change of class would contradict."""
-        return self.with_operands(self.operands)
-
     def copy(self, destination: Register, source: Register) -> Instruction:
         """A COPY that belongs to the same source line as this instruction."""
         return Instruction("COPY", (destination, source, *self.operands[len(self.without_location) :]), 1)
@@ -271,6 +267,14 @@ def parse(text: str) -> Module:
 def without_memory_model_hints(text: str) -> str:
     """Drop `mmra` operands, which LLVM 22 prints and cannot read. A fence without one only orders more."""
     return _MMRA.sub("", text)
+
+
+def with_dynamic_lds(text: str, kernel: str) -> str:
+    """Mark a kernel as using dynamic LDS, which MIR does not record. LLVM looks for a variable of this name."""
+    name = json.dumps(f"llvm.amdgcn.{kernel}.dynlds", ensure_ascii=False)
+    if name.strip('"') in text:
+        return text
+    return text.replace("\n...\n", f"\n  @{name} = external addrspace(3) global [0 x i8]\n...\n", 1)
 
 
 def _function(lines: list[str]) -> Function:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hotloop.errors import HotloopError
 
 _TARGET_ID = re.compile(r"(amd\w[\w.]*-\w*-amdhsa)-\w*-(gfx[\w-]+?)((?::\w+[+-])*)")
-_VGPR = re.compile(r"\bv(?:(\d+)|\[\d+:(\d+)\])")
+_VGPR = re.compile(r"v(?<![\w.]v)(?:\[\d+:)?(\d+)")
 _SCRATCH_BASE = re.compile(r"s(\d+), s\1, s\d+")
 
 # What the register allocator decides. The rest of a kernel's metadata is its interface.
@@ -48,7 +48,13 @@ class Function:
     def vgprs_named(self) -> int:
         """One more than the highest VGPR that an operand names."""
         operands = " ".join(instruction.operands for instruction in self.instructions)
-        return max((int(single or last) + 1 for single, last in set(_VGPR.findall(operands))), default=0)
+        return max((int(number) + 1 for number in set(_VGPR.findall(operands))), default=0)
+
+    def writes_exec(self) -> bool:
+        return any(
+            "saveexec" in mnemonic or "_cmpx_" in mnemonic or operands.startswith("exec")
+            for mnemonic, operands, _ in self.instructions
+        )
 
     def scratch_descriptor(self) -> str:
         """The buffer resource for scratch, on targets that have no scratch instructions.
@@ -81,6 +87,10 @@ class Kernel:
     # What the descriptor reserves: more than is used, where the source caps the waves on a SIMD.
     reserved_vector_registers: int
     interface: Mapping[str, object]  # what a launch relies on
+
+    @property
+    def is_told_dynamic_lds_size(self) -> bool:
+        return "hidden_dynamic_lds_size" in repr(self.interface.get(".args"))
 
 
 @dataclass(frozen=True, slots=True)

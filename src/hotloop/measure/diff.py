@@ -61,7 +61,7 @@ def diff(
     toolchain: str = "auto",
     mcpu: str | None = None,
     stage: str | None = None,
-    fp_fusion: bool = True,
+    fp_fusion: bool | None = None,
     respell: bool = False,
     dynamic_lds: int = 0,
 ) -> Diff:

@@ -29,7 +29,7 @@ class Options:
     toolchain: str
     mcpu: str | None
     stage: str | None
-    fp_fusion: bool
+    fp_fusion: bool | None
     respell: bool
     dynamic_lds: int
 
@@ -40,7 +40,7 @@ def stats(
     toolchain: str = "auto",
     mcpu: str | None = None,
     stage: str | None = None,
-    fp_fusion: bool = True,
+    fp_fusion: bool | None = None,
     respell: bool = False,
     dynamic_lds: int = 0,
 ) -> Stats:

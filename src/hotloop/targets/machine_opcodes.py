@@ -95,8 +95,9 @@ def rescales(opcode: str) -> bool:
 
 
 @cache
-def crosses_lanes(opcode: str) -> bool:
-    return bool(_CROSS_LANE.search(opcode))
+def stays_in_lane(opcode: str) -> bool:
+    """Whether each lane that is on uses only its own registers. MFMAs ignore EXEC."""
+    return not _CROSS_LANE.search(opcode) and not matrix_op(opcode)
 
 
 @cache

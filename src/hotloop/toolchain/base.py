@@ -8,7 +8,6 @@ import shlex
 import shutil
 import signal
 import tempfile
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -19,6 +18,7 @@ from pathlib import Path
 from typing import Self
 
 from hotloop import cache
+from hotloop.errors import HotloopError
 from hotloop.toolchain.processes import TIMED_OUT, Processes
 
 DEFAULT_SECONDS = 600.0
@@ -50,7 +50,7 @@ class Job:
     data: bytes = b""
     cpu: str = "gfx942"
     options: tuple[str, ...] = ()  # for LLVM's command line
-    fp_fusion: bool = True  # Triton's enable_fp_fusion. Other front ends say this in the IR.
+    fp_fusion: bool = False  # Triton's enable_fp_fusion
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,8 +94,6 @@ class Toolchain(ABC):
 
     def __init__(self) -> None:
         self.processes = Processes()
-        self.seconds_busy = 0.0
-        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -111,6 +109,12 @@ class Toolchain(ABC):
     @cached_property
     def fingerprint(self) -> str:
         return cache.key(repr(self.identity), stamp(self.files), cache.code_version("toolchain"))
+
+    def fp_fusion(self, wanted: bool | None) -> bool:
+        """Whether it fuses multiplies and adds at will. Only Triton does; for clang, the IR says where."""
+        if wanted:
+            raise HotloopError(f"{self.identity} fuses only where the IR allows it", fix="Drop --fp-fusion.")
+        return False
 
     def run(self, job: Job, seconds: float = DEFAULT_SECONDS) -> bytes:
         """A job's output, from the cache if it is there."""
@@ -129,8 +133,6 @@ class Toolchain(ABC):
             started = time.monotonic()
             status, commands = self._execute(job, folder, seconds)
             elapsed = time.monotonic() - started
-            with self._lock:
-                self.seconds_busy += elapsed
             log = (folder / "log").read_text(errors="replace")
             result = folder / (
                 "stdout" if job.action in (Action.LIST_OPTIONS, Action.DISASSEMBLE) else "output"

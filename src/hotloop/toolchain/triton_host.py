@@ -35,6 +35,7 @@ class Triton(Toolchain):
             raise
         self.identity = Identity("triton", facts["version"], facts["llvm"])
         self.spec = "triton" if python == sys.executable else f"triton:{python}"
+        self._fuses: bool = facts["fp_fusion"]
         self.files = facts["libraries"]
         self.versioned_triples = facts["triple"].startswith("amdgpu")
         optional = {
@@ -51,6 +52,11 @@ class Triton(Toolchain):
                 *(action for action, fact in optional.items() if facts[fact]),
             }
         )
+
+    def fp_fusion(self, wanted: bool | None) -> bool:
+        knob = os.environ.get("TRITON_DEFAULT_FP_FUSION")
+        default = self._fuses if knob is None else knob.lower() in ("1", "true", "on", "yes", "y")
+        return default if wanted is None else wanted
 
     def stop(self) -> None:
         super().stop()

@@ -150,6 +150,7 @@ class Job:
             "llvm": llvm_version(),
             "libraries": [CORE, BACK_END, compiler.__file__],
             "triple": self.machine("")[0],
+            "fp_fusion": self.backend.parse_options({}).enable_fp_fusion,
             "options": has_options,
             # Without this parameter, Triton resumes MIR with the scheduler off.
             "resume": has_options and "enableMISched" in (resume.__doc__ or ""),

@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from hotloop.analysis import dataflow, metrics
 from hotloop.errors import HotloopError
@@ -35,6 +35,7 @@ class Lowering:
 
     module: mir.Module
     planners: Mapping[str, Planner]  # for the kernels that can be edited
+    reference: dataflow.Reference
     lost_fence_hints: bool
 
     def with_functions(self, edited: Mapping[str, mir.Function]) -> mir.Module:
@@ -66,6 +67,10 @@ class Builder:
         return assembly.parse(self.direct[0])
 
     @cached_property
+    def diverges(self) -> bool:
+        return any(function.writes_exec() for function in (self.direct_program.functions or {}).values())
+
+    @cached_property
     def budgets(self) -> dict[str, int]:
         """For each kernel, the vector registers that a wave can have at the least occupancy allowed."""
         cpu = processor(self.subject.cpu)
@@ -83,21 +88,29 @@ class Builder:
                 printed = text = self._run(Action.LOWER, source, levers.options(early))
                 if major_version(self.subject.toolchain) < _FIRST_TO_READ_MMRA:
                     text = mir.without_memory_model_hints(printed)
+                lost_fence_hints = text != printed
+                for kernel in self.direct_program.kernels:
+                    if kernel.is_told_dynamic_lds_size:
+                        text = mir.with_dynamic_lds(text, kernel.name)
                 module = mir.parse(text)
                 planners = {
                     f.name: Planner(f, self.budgets[f.name])
                     for f in module.functions
                     if f.name in self.budgets and edits.can_edit(f)
                 }
-                self._lowerings[name] = Lowering(module, planners, text != printed)
+                self._lowerings[name] = Lowering(
+                    module, planners, dataflow.Reference(module), lost_fence_hints
+                )
             return self._lowerings[name]
 
     def compile(self, settings: levers.Settings, module: mir.Module | None) -> str:
         """Assembly that passed the machine verifier: from `module` if there is one, or else from the IR."""
+        if levers.UNIFORM_BRANCHES in settings and self.diverges:
+            raise Rejected(f"{levers.UNIFORM_BRANCHES} is not safe where lanes take different branches")
         options = (VERIFY, *levers.options(settings))
         attributes = levers.attributes(settings)
         if module is not None:
-            ir = llvm_ir.Module(module.ir).with_attributes(attributes)
+            ir = _with_attributes(module.ir, tuple(attributes.items()))
             return self._run(Action.RESUME, str(replace(module, ir=ir)), options)
         if not settings:
             return self.direct[0]
@@ -119,7 +132,7 @@ class Builder:
                 {name: edits.apply(p.function, changes.mir[name]) for name, p in planners.items()}
             )
             # The check reads the text that the compiler gets, and not the editor's own objects.
-            if difference := dataflow.first_difference(lowering.module, mir.parse(str(module))):
+            if difference := lowering.reference.first_difference(mir.parse(str(module))):
                 raise Rejected(difference)
             ir = llvm_ir.Module(module.ir)
             prefix = len(lowering.planners) > 1
@@ -147,3 +160,8 @@ class Builder:
 
     def _run(self, action: Action, text: str, options: tuple[str, ...]) -> str:
         return self.subject.toolchain.run(self.subject.job(action, text, options), self.seconds).decode()
+
+
+@lru_cache(maxsize=16)
+def _with_attributes(ir: str, attributes: tuple[tuple[str, str], ...]) -> str:
+    return llvm_ir.Module(ir).with_attributes(dict(attributes))

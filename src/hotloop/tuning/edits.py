@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from hotloop.errors import HotloopError
 from hotloop.formats import mir
 from hotloop.targets import machine_opcodes as opcodes
-from hotloop.tuning.pins import pin
+from hotloop.tuning.pins import Pinner
 from hotloop.tuning.recompute import recompute
 from hotloop.tuning.unpack import unpack
 
@@ -35,7 +35,8 @@ def can_edit(function: mir.Function) -> bool:
 def apply(function: mir.Function, edits: Edits) -> mir.Function:
     if not can_edit(function) or not function.classes.keys() >= edits.recompute | edits.pin:
         raise HotloopError(f"its edits do not fit {function.name}")
-    return pin(reordered(recompute(unpack(function, edits.unpack), edits.recompute), edits.order), edits.pin)
+    function = recompute(unpack(function, edits.unpack), edits.recompute)
+    return Pinner(function).pin(reordered(function, edits.order), edits.pin)
 
 
 def reordered(function: mir.Function, orders: Mapping[int, tuple[int, ...]]) -> mir.Function:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,7 +41,7 @@ def tune(
     toolchain: str = "auto",
     mcpu: str | None = None,
     stage: str | None = None,
-    fp_fusion: bool = True,
+    fp_fusion: bool | None = None,
     respell: bool = False,
     progress: Progress | None = None,
 ) -> Tuning:
@@ -57,7 +59,7 @@ def tune(
     limits = Limits(
         budget=budget, seed=seed, jobs=jobs or _cores(), timeout=timeout, min_occupancy=min_occupancy
     )
-    with Toolchains(toolchain) as toolchains, about(source.name):
+    with Toolchains(toolchain) as toolchains, about(source.name), _rare_garbage_collection():
         subject = subjects.load(
             source, toolchains, mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell_ir=respell
         )
@@ -223,7 +225,7 @@ def _build(
             input_sha256=subject.sha256,
             stage=subject.provenance.stage,
             cpu=subject.cpu,
-            fp_fusion=subject.fp_fusion,
+            fp_fusion=subject.provenance.fp_fusion,
             toolchain=identity,
             changes=changes,
             assembly_sha256=_sha256(text),
@@ -247,6 +249,17 @@ def _files(build: Build) -> tuple[bytes, bytes, bytes]:
 
 def _sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """MIR is millions of small objects and few cycles. At the usual rate, collecting takes a fifth of our time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], 200_000) if usual[0] else 0, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _cores() -> int:

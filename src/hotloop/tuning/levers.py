@@ -17,6 +17,7 @@ SCHEDULER = "amdgpu-sched-strategy"
 TRACKERS = "amdgpu-use-amdgpu-trackers"
 CLASS_PRIORITY = "greedy-regclass-priority-trumps-globalness"
 NO_HOISTING = "disable-machine-licm"
+UNIFORM_BRANCHES = "structurizecfg-skip-uniform-regions"
 VGPR_FORM = "amdgpu-mfma-vgpr-form"
 AGPR_ALLOC = "amdgpu-agpr-alloc"
 WAVES = "amdgpu-waves-per-eu"
@@ -45,6 +46,14 @@ LEVERS = {
         Lever("amdgpu-disable-unclustered-high-rp-reschedule", "skips a rescheduling stage", weight=0.7),
         Lever("amdgpu-disable-clustered-low-occupancy-reschedule", "skips a rescheduling stage", weight=0.7),
         Lever("split-spill-mode", "changes where live ranges are split", ("size", "default"), 0.7),
+        # Known to miscompile some divergent branches, so it is used only where there are none.
+        Lever(
+            UNIFORM_BRANCHES,
+            "leaves branches that all lanes take together as written",
+            weight=1.5,
+            early=True,
+        ),
+        Lever("amdgpu-codegenprepare-break-large-phis", "keeps wide phis whole", ("false",), 0.5, early=True),
         Lever(NO_HOISTING, "leaves invariant machine instructions in loops", early=True),
         Lever("disable-machine-sink", "stops sinking machine instructions", weight=0.5, early=True),
         Lever(

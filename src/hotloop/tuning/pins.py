@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
+from functools import cached_property
 
 from hotloop.analysis.execution_mask import narrowed_blocks
 from hotloop.formats import mir
 from hotloop.targets import machine_opcodes as opcodes
+
+_Rewrite = tuple[list[mir.Instruction], Mapping[int, str]]  # with the classes of the temporaries in it
 
 
 def unpinnable(function: mir.Function) -> set[int]:
@@ -21,80 +24,87 @@ def unpinnable(function: mir.Function) -> set[int]:
         or mir.subregister_parts(operand.subregister, 1) is None
         or (
             block.number in narrowed
-            and (opcodes.crosses_lanes(instruction.opcode) or opcodes.matrix_op(instruction.opcode))
+            and not opcodes.stays_in_lane(instruction.opcode)
             and position not in opcodes.agpr_operands(instruction.opcode)
         )
     }
 
 
-def pin(function: mir.Function, registers: Set[int]) -> mir.Function:
-    """Move `registers` to AGPRs, with a COPY at each operand that cannot take one.
+class Pinner:
+    """Pins registers in one function, in any order of its instructions, and keeps each rewrite for reuse."""
 
-    An MFMA's destination and accumulator must be pinned together.
-    """
-    if not registers:
-        return function
-    widths = {register: kind.width for register in registers if (kind := function.vector_class(register))}
-    classes = {register: str(mir.VectorClass("agpr", width)) for register, width in widths.items()}
-    next_number = max(function.classes) + 1
+    def __init__(self, function: mir.Function) -> None:
+        self._function = function
+        self._rewrites: dict[tuple[mir.Instruction, frozenset[int]], _Rewrite] = {}
 
-    def needs_vgpr(instruction: mir.Instruction, position: int, operand: mir.Register) -> bool:
-        kind = function.vector_class(operand.number)
+    def pin(self, function: mir.Function, registers: Set[int]) -> mir.Function:
+        """Move `registers` to AGPRs, with a COPY at each operand that cannot take one.
+
+        An MFMA's destination and accumulator must be pinned together.
+        """
+        vectors = frozenset(register for register in registers if function.vector_class(register))
+        classes = {register: str(mir.VectorClass("agpr", function.width(register))) for register in vectors}
+
+        def rewrite(instruction: mir.Instruction) -> list[mir.Instruction]:
+            key = instruction, vectors & instruction.numbers
+            if key not in self._rewrites:
+                self._rewrites[key] = self._rewrite(*key)
+            instructions, temporaries = self._rewrites[key]
+            classes.update(temporaries)
+            return instructions
+
+        return function.rewritten(vectors, rewrite).with_classes(classes) if vectors else function
+
+    @cached_property
+    def _spare_numbers(self) -> dict[mir.Instruction, int]:
+        """For each instruction, the first of a run of unused register numbers, one for each operand."""
+        numbers, spare = {}, max(self._function.classes) + 1
+        for instruction in self._function.instructions():
+            numbers[instruction] = spare
+            spare += len(instruction.registers)
+        return numbers
+
+    def _needs_vgpr(self, instruction: mir.Instruction, position: int, operand: mir.Register) -> bool:
+        kind = self._function.vector_class(operand.number)
         if instruction.is_debug or kind is None or kind.bank != "vgpr":
             return False
         if instruction.opcode == "COPY":
             # No instruction moves an AGPR to a scalar register, and the reverse needs a spare VGPR.
             other = instruction.operands[1 - position]
-            return not (isinstance(other, mir.Register) and function.vector_class(other.number))
+            return not (isinstance(other, mir.Register) and self._function.vector_class(other.number))
         return position not in opcodes.agpr_operands(instruction.opcode)
 
-    def rewrite(instruction: mir.Instruction) -> list[mir.Instruction]:
-        nonlocal next_number
-        pinned = [
-            (position, operand) for position, operand in instruction.registers if operand.number in widths
-        ]
-        if not opcodes.matrix_op(instruction.opcode) and not any(
-            needs_vgpr(instruction, *at) for at in pinned
-        ):
-            return [instruction.unclassed]
+    def _rewrite(self, instruction: mir.Instruction, pinned: Set[int]) -> _Rewrite:
         operands = list(instruction.operands)
         # A tied use and its definition name the same parts, and so get the same temporary.
         temporaries: dict[mir.Register, mir.Register] = {}
-        reads: dict[mir.Register, mir.Register] = {}
-        writes: dict[mir.Register, mir.Register] = {}
-        for position, operand in pinned:
-            if not needs_vgpr(instruction, position, operand):
+        reads, writes, classes = {}, {}, {}
+        for position, operand in instruction.registers:
+            if operand.number not in pinned or not self._needs_vgpr(instruction, position, operand):
                 continue
             place = mir.Register(operand.number, operand.subregister)
-            if place not in temporaries:
-                parts = mir.subregister_parts(operand.subregister, widths[operand.number]) or ()
-                classes[next_number] = str(mir.VectorClass("vgpr", len(parts)))
-                temporaries[place] = mir.Register(next_number)
-                next_number += 1
-            dropped = {"killed"}
-            if instruction.is_def(position):
-                dropped.add("undef")
-                if "dead" not in operand.flags:
-                    writes[place] = temporaries[place]
-            elif not operand.is_undef:
-                reads[place] = temporaries[place]
-            flags = tuple(flag for flag in operand.flags if flag not in dropped)
-            operands[position] = mir.Register(temporaries[place].number, "", flags, operand.tie)
+            temporary = temporaries.setdefault(
+                place, mir.Register(self._spare_numbers[instruction] + len(temporaries))
+            )
+            parts = mir.subregister_parts(operand.subregister, self._function.width(operand.number)) or ()
+            classes[temporary.number] = str(mir.VectorClass("vgpr", len(parts)))
+            is_def = instruction.is_def(position)
+            if is_def and "dead" not in operand.flags:
+                writes[place] = temporary
+            elif not is_def and not operand.is_undef:
+                reads[place] = temporary
+            flags = tuple(flag for flag in operand.flags if flag != ("undef" if is_def else "killed"))
+            operands[position] = mir.Register(temporary.number, "", flags, operand.tie)
 
         opcode = instruction.opcode
-        if opcodes.matrix_op(opcode) and pinned[0][0] == 0:
+        if opcodes.matrix_op(opcode) and instruction.defs[0].number in pinned:
             opcode = opcodes.agpr_form(opcode)
         # `undef` on a definition says that the register's other parts are dead. Only one copy may say so.
         keeps_rest = {operand.number for operand in instruction.defs if not operand.is_undef}
         after = []
         for place, temporary in writes.items():
-            after.append(
-                instruction.copy(
-                    place if place.number in keeps_rest else place._replace(flags=("undef",)), temporary
-                )
-            )
+            destination = place if place.number in keeps_rest else place._replace(flags=("undef",))
+            after.append(instruction.copy(destination, temporary))
             keeps_rest.add(place.number)
         before = [instruction.copy(temporary, place) for place, temporary in reads.items()]
-        return [*before, instruction.with_operands(operands, opcode), *after]
-
-    return function.rewritten(widths.keys(), rewrite).with_classes(classes)
+        return [*before, instruction.with_operands(operands, opcode), *after], classes

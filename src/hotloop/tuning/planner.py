@@ -12,7 +12,7 @@ from hotloop.analysis.loops import Loop, find_loops
 from hotloop.formats import llvm_ir, mir
 from hotloop.targets.processors import BANK_SIZE
 from hotloop.tuning.edits import Edits, reordered
-from hotloop.tuning.pins import pin, unpinnable
+from hotloop.tuning.pins import Pinner, unpinnable
 from hotloop.tuning.plan import KernelPlan, Prospects
 from hotloop.tuning.recompute import Recomputation, choose_recomputations, recompute
 from hotloop.tuning.reorder import Scheduler
@@ -35,7 +35,7 @@ class Planner:
     def __init__(self, function: mir.Function, budget: int) -> None:
         self.function = function
         self.budget = budget  # the vector registers that a wave may have
-        self._prepared: dict[tuple[frozenset[int], frozenset[int]], tuple[mir.Function, Scheduler]] = {}
+        self._prepared: dict[tuple[frozenset[int], frozenset[int]], tuple[Scheduler, Pinner]] = {}
 
     @cached_property
     def liveness(self) -> Liveness:
@@ -116,12 +116,15 @@ class Planner:
         blocks = frozenset(self.unpacking if plan.unpack else ())
         if (blocks, registers) not in self._prepared:
             function = recompute(unpack(self.function, blocks), registers)
-            self._prepared[blocks, registers] = function, Scheduler(function, self.flexible, self.budget)
-        function, scheduler = self._prepared[blocks, registers]
+            self._prepared[blocks, registers] = (
+                Scheduler(function, self.flexible, self.budget),
+                Pinner(function),
+            )
+        scheduler, pinner = self._prepared[blocks, registers]
         order = scheduler.orders(plan.limit) if plan.limit else {}
         chosen = [self.families[role][i] for role, i in plan.pins if i < len(self.families.get(role, ()))]
         pins = frozenset().union(*(family.registers for family in chosen))
-        return Edits(blocks, registers, order, pins), pin(reordered(function, order), pins)
+        return Edits(blocks, registers, order, pins), pinner.pin(reordered(scheduler.function, order), pins)
 
     def describe(self, edits: Edits, ir: llvm_ir.Module) -> Iterator[str]:
         for role, group in self.families.items() if edits.pin else ():

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from hotloop.tuning import levers, moves, ranking
 from hotloop.tuning.levers import LEVERS
-from hotloop.tuning.plan import KernelPlan, Plan, Prospects
+from hotloop.tuning.plan import KernelPlan, Plan
 from hotloop.tuning.ranking import Bar
+from hotloop.tuning.space import Space
 from hotloop.tuning.trials import Trial
 
 # Of the climb, where MIR can be edited: the part that is spent on settings alone.
@@ -18,16 +18,6 @@ _SETTINGS_SHARE = 0.1
 # Once nothing is wasted, stop after this many trials without a gain.
 _PATIENCE = 8
 _ATTEMPTS = 200
-
-
-@dataclass(frozen=True, slots=True)
-class Space:
-    """What this toolchain can vary for this module."""
-
-    values: Mapping[str, Sequence[str]]  # by lever
-    groups: Sequence[levers.Settings]  # settings that only make sense together, or for this module
-    round_trip: Plan | None  # None where MIR cannot be edited
-    kernels: Mapping[str, Prospects]
 
 
 class Strategy:
@@ -92,7 +82,13 @@ class Strategy:
         return True
 
     def _settings_openings(self) -> Iterator[Plan]:
-        singles = [levers.SCHEDULER, levers.TRACKERS, levers.CLASS_PRIORITY, levers.NO_HOISTING]
+        singles = [
+            levers.SCHEDULER,
+            levers.TRACKERS,
+            levers.UNIFORM_BRANCHES,
+            levers.CLASS_PRIORITY,
+            levers.NO_HOISTING,
+        ]
         for group in self.space.groups:
             yield Plan().with_settings(group)
         for name in dict.fromkeys([*singles, *(() if self.space.round_trip else self.space.values)]):
@@ -112,7 +108,11 @@ class Strategy:
             for index in range(max(map(len, options.values()), default=0))
         ]
         yield from plans[:2]
-        for name, value in ((levers.TRACKERS, "true"), (levers.SCHEDULER, "iterative-minreg")):
+        for name, value in (
+            (levers.TRACKERS, "true"),
+            (levers.SCHEDULER, "iterative-minreg"),
+            (levers.UNIFORM_BRANCHES, "true"),
+        ):
             if plans and value in self.space.values.get(name, ()):
                 yield plans[0].with_settings({name: value})
         yield from plans[2:]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hotloop import cache
 from hotloop.analysis import metrics
@@ -14,6 +14,7 @@ from hotloop.errors import HotloopError
 from hotloop.formats import assembly
 from hotloop.formats.fields import Fields
 from hotloop.toolchain.base import JobFailed
+from hotloop.toolchain.processes import Cancelled
 from hotloop.tuning import ranking
 from hotloop.tuning.builder import Builder, Rejected
 from hotloop.tuning.plan import Plan, Prospects
@@ -34,6 +35,12 @@ class Trial:
         return Changes.from_json(Fields(dict(self.changes_json)))
 
 
+class DirectCompile(NamedTuple):
+    seconds: float
+    verified: bool  # by the machine verifier
+    diverges: bool  # some branch is not taken by all lanes together
+
+
 class Trials:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
@@ -43,7 +50,7 @@ class Trials:
             subject.toolchain.fingerprint,
             subject.module.text,
             subject.cpu,
-            subject.fp_fusion,
+            subject.provenance.fp_fusion,
             builder.min_occupancy,
         )
         self._planning = threading.Lock()
@@ -79,20 +86,24 @@ class Trials:
             limit = {"timed_out_at": self.builder.seconds} if failure.timed_out else {}
             outcome = {"message": failure.message, "reproducer": failure.reproducer}
             return {"failure": outcome, "transient": failure.transient, **limit}
-        except (Rejected, HotloopError) as rejection:
-            if plan == Plan():
+        except Cancelled:
+            raise
+        except Exception as rejection:  # even a fault of our own costs only this candidate
+            if plan == Plan() or isinstance(rejection, OSError):
                 raise
-            return {"failure": {"message": str(rejection), "reproducer": None}}
+            return {"failure": {"message": explain(rejection), "reproducer": None}}
         kernels, others = metrics.measure(program)
         return {
             "changes": changes.to_json(),
             "figures": [asdict(ranking.figures(f)) for f in (*kernels, *others)],
         }
 
-    def direct_compile(self) -> tuple[float, bool]:
-        """The seconds that it took, and whether it passed the machine verifier."""
-        _, seconds, verified = self.builder.direct
-        return seconds, verified
+    def direct_compile(self) -> DirectCompile:
+        name = cache.key(self._prefix, "direct")
+        if not (record := cache.load_json(name)):
+            record = *self.builder.direct[1:], self.builder.diverges
+            cache.store_json(name, record)
+        return DirectCompile(*record)
 
     def survey(self, settings: Mapping[str, str]) -> tuple[dict[str, Prospects], bool]:
         """The prospects of each editable kernel, and whether going through MIR loses hints on fences."""
@@ -117,3 +128,8 @@ class Trials:
             record = self.builder.checked_build(trial.changes)
             cache.store_json(name, record)
         return record[0], record[1]
+
+
+def explain(error: Exception) -> str:
+    expected = isinstance(error, Rejected | HotloopError | JobFailed)
+    return str(error) if expected else f"hotloop failed on this MIR, which is a bug: {error!r}"

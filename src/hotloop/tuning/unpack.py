@@ -118,7 +118,6 @@ class _Attempt:
 
     def emit(self, instruction: mir.Instruction) -> None:
         opcode, operands = instruction.opcode, list(instruction.operands)
-        lane_wise = not opcodes.crosses_lanes(opcode) and not opcodes.matrix_op(opcode)
         written = {place for operand in instruction.defs for place in self.touched(operand)}
         may_be_tied = opcode not in opcodes.UNPACKED.values() and opcode != "COPY"
         for position, operand in instruction.registers:
@@ -130,7 +129,7 @@ class _Attempt:
                 is_plain = (
                     len(_places(self.function, operand)) == 1 and not operand.is_implicit and not operand.tie
                 )
-                if lane_wise and is_plain and not (may_be_tied and places[0] in written):
+                if opcodes.stays_in_lane(opcode) and is_plain and not (may_be_tied and places[0] in written):
                     operands[position] = self.operand(self.home(places[0]))
                 else:
                     self.needed.update(self.held[place].copy for place in places if place in self.held)
