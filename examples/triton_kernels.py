@@ -1,6 +1,6 @@
 """Triton kernels that strain the register file, and a way to get their LLVM IR with no GPU.
 
-    python examples/triton_kernels.py NAME > NAME.ll
+python examples/triton_kernels.py NAME > NAME.ll
 """
 
 from __future__ import annotations
@@ -16,8 +16,22 @@ from triton.backends.compiler import GPUTarget
 
 
 @triton.jit
-def attention_backward(Q, K, V, dO, dQ, dK, dV, lse_f32, delta_f32, scale, length,
-                       ROWS: tl.constexpr, KEYS: tl.constexpr, D: tl.constexpr):
+def attention_backward(
+    Q,
+    K,
+    V,
+    dO,
+    dQ,
+    dK,
+    dV,
+    lse_f32,
+    delta_f32,
+    scale,
+    length,
+    ROWS: tl.constexpr,
+    KEYS: tl.constexpr,
+    D: tl.constexpr,
+):
     keys = tl.program_id(0) * KEYS + tl.arange(0, KEYS)
     key_tile = keys[:, None] * D + tl.arange(0, D)[None, :]
     k, v = tl.load(K + key_tile), tl.load(V + key_tile)
@@ -128,12 +142,20 @@ class Example:
 
 EXAMPLES = {
     "attention_backward": Example(attention_backward, "gfx950", {"ROWS": 64, "KEYS": 128, "D": 128}),
-    "backward_d64_942": Example(attention_backward, "gfx942", {"ROWS": 64, "KEYS": 256, "D": 64}, dtype="fp16"),
-    "backward_async": Example(attention_backward, "gfx950", {"ROWS": 32, "KEYS": 128, "D": 128}, {"num_stages": 2}),
+    "backward_d64_942": Example(
+        attention_backward, "gfx942", {"ROWS": 64, "KEYS": 256, "D": 64}, dtype="fp16"
+    ),
+    "backward_async": Example(
+        attention_backward, "gfx950", {"ROWS": 32, "KEYS": 128, "D": 128}, {"num_stages": 2}
+    ),
     "causal_d256": Example(causal_attention, "gfx950", {"ROWS": 128, "KEYS": 64, "D": 256}, dtype="fp16"),
-    "causal_8_warps": Example(causal_attention, "gfx942", {"ROWS": 256, "KEYS": 128, "D": 128}, {"num_warps": 8}, "fp16"),
+    "causal_8_warps": Example(
+        causal_attention, "gfx942", {"ROWS": 256, "KEYS": 128, "D": 128}, {"num_warps": 8}, "fp16"
+    ),
     "persistent": Example(persistent_matmul, "gfx950", {"M": 256, "N": 256, "K": 64}, {"num_stages": 2}),
-    "gated_masked": Example(gated_matmul, "gfx942", {"M": 256, "N": 128, "K": 64}, {"num_stages": 2}, "fp16", small_tensors=False),
+    "gated_masked": Example(
+        gated_matmul, "gfx942", {"M": 256, "N": 128, "K": 64}, {"num_stages": 2}, "fp16", small_tensors=False
+    ),
 }
 
 if __name__ == "__main__":

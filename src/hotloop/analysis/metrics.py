@@ -86,12 +86,13 @@ def measure(
     cpu = processor(program.cpu)
     functions = dict(program.functions or {})
     kernels = tuple(
-        _kernel(kernel, functions.pop(kernel.name, None), cpu, dynamic_lds) for kernel in program.kernels
+        _kernel(kernel, functions.pop(kernel.name, None), program, dynamic_lds) for kernel in program.kernels
     )
     return kernels, tuple(_function(function, cpu, "s[0:3]") for function in functions.values())
 
 
-def _kernel(kernel: Kernel, function: Function | None, cpu: Processor, dynamic_lds: int) -> KernelStats:
+def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic_lds: int) -> KernelStats:
+    cpu = processor(program.cpu)
     lds_bytes = kernel.lds_bytes + dynamic_lds
     footprint = Footprint(
         kernel.reserved_vector_registers,
@@ -101,7 +102,7 @@ def _kernel(kernel: Kernel, function: Function | None, cpu: Processor, dynamic_l
         kernel.wave_size,
         kernel.wgp_mode,
     )
-    waves, limits = occupancy(cpu, footprint)
+    waves, limits = occupancy(cpu, footprint, granular=program.versioned_triple)
     code = FunctionStats(name=kernel.name, total=None, in_loops=None, loops=(), lines=())
     if function:
         has_scratch = kernel.scratch_bytes or kernel.dynamic_stack

@@ -70,7 +70,7 @@ def parse(text: str, cpu: str | None = None) -> Program:
         wgp_mode = fields.get("workgroup_processor_mode") == "1"
         interface = {field: value for field, value in fields.items() if field not in _ALLOCATION_FIELDS}
         kernels.append(program.kernel(name, entry, _number(fields, "next_free_vgpr"), wgp_mode, interface))
-    return Program(cpu, tuple(kernels), reader.functions)
+    return Program(cpu, target(text).is_versioned, tuple(kernels), reader.functions)
 
 
 def _number(fields: dict[str, str], name: str) -> int:

@@ -78,8 +78,8 @@ def _parse(elf: ELFFile) -> CodeObject:
     if not entries or not target_id:
         raise HotloopError("holds no kernel metadata of code object version 4 or later")
 
-    cpu = program.target(target_id).cpu
-    facts = processor(cpu)
+    target = program.target(target_id)
+    facts = processor(target.cpu)
     kernels = []
     for name, entry in entries.items():
         rsrc1 = descriptors.get(name, 0)
@@ -88,7 +88,7 @@ def _parse(elf: ELFFile) -> CodeObject:
         kernels.append(
             program.kernel(name, entry, reserved, facts.is_rdna and bool(rsrc1 & _WGP_MODE_BIT), {})
         )
-    return CodeObject(Program(cpu, tuple(kernels), None), sizes)
+    return CodeObject(Program(target.cpu, target.is_versioned, tuple(kernels), None), sizes)
 
 
 def _functions(listing: str, sizes: Mapping[str, int]) -> dict[str, Function]:

@@ -96,6 +96,7 @@ class Kernel:
 @dataclass(frozen=True, slots=True)
 class Program:
     cpu: str
+    versioned_triple: bool  # spelled amdgpu9.42, as LLVM 24 does
     kernels: tuple[Kernel, ...]
     functions: Mapping[str, Function] | None  # None for a code object that was not disassembled
 
@@ -104,6 +105,10 @@ class Target(NamedTuple):
     triple: str
     cpu: str
     features: tuple[str, ...]  # as LLVM spells them: -xnack
+
+    @property
+    def is_versioned(self) -> bool:
+        return self.triple.startswith("amdgpu")
 
 
 def target(target_id: str) -> Target:

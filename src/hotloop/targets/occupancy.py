@@ -8,6 +8,7 @@ from hotloop.targets.processors import Processor
 
 # Before RDNA, the most SGPRs that still allow each number of waves.
 _SGPR_STEPS = ((80, 10), (88, 9), (100, 8))
+_SGPR_FILE, _SGPR_GRANULE, _TRAP_SGPRS = 800, 16, 16
 _BARRIERS_PER_CU = 16
 
 
@@ -23,17 +24,24 @@ class Footprint:
     wgp_mode: bool  # RDNA: a work-group spreads over a pair of compute units
 
 
-def occupancy(cpu: Processor, kernel: Footprint) -> tuple[int, tuple[str, ...]]:
-    """The most waves that one SIMD can hold, and the resources that stop one more."""
+def occupancy(cpu: Processor, kernel: Footprint, *, granular: bool) -> tuple[int, tuple[str, ...]]:
+    """The most waves that one SIMD can hold, and the resources that stop one more.
+
+    LLVM 24 is `granular`: it allows for the blocks that LDS and SGPRs are allocated in, and for the trap
+    handler's SGPRs. Earlier versions do not, and can report a wave or two more.
+    """
     scale = kernel.wave_size // cpu.wave_size or 1
     registers = _round_up(max(kernel.vector_registers, 1), cpu.vector_granule // scale)
     limits = {
         "vector registers": cpu.vector_file // scale // registers,
         "workgroup size": _by_workgroups(cpu, kernel, 0),
     }
-    if not cpu.is_rdna:
+    if not cpu.is_rdna and granular:
+        limits["scalar registers"] = _SGPR_FILE // _round_up(kernel.sgprs + _TRAP_SGPRS, _SGPR_GRANULE)
+    elif not cpu.is_rdna:
         limits["scalar registers"] = next((waves for most, waves in _SGPR_STEPS if kernel.sgprs <= most), 7)
-    if (by_lds := _by_workgroups(cpu, kernel, kernel.lds_bytes)) < limits["workgroup size"]:
+    lds_bytes = _round_up(kernel.lds_bytes, cpu.lds_granule if granular else 1)
+    if (by_lds := _by_workgroups(cpu, kernel, lds_bytes)) < limits["workgroup size"]:
         limits["lds"] = by_lds
     waves = max(1, min(cpu.max_waves, *limits.values()))
     if waves == cpu.max_waves:
@@ -50,7 +58,7 @@ def _by_workgroups(cpu: Processor, kernel: Footprint, lds_bytes: int) -> int:
     units = 2 if kernel.wgp_mode else 1
     simds = 2 * units if cpu.is_rdna else 4
     slots = cpu.max_waves * simds
-    fit_in_lds = cpu.lds_bytes * units // _round_up(lds_bytes, cpu.lds_granule) if lds_bytes else slots
+    fit_in_lds = cpu.lds_bytes * units // lds_bytes if lds_bytes else slots
     best = 0
     for size in kernel.workgroup_sizes:
         waves = _round_up(size, kernel.wave_size) // kernel.wave_size

@@ -9,13 +9,24 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from hotloop import cache
 from hotloop.errors import HotloopError
 from hotloop.formats import llvm_ir
-from hotloop.toolchain.base import DEFAULT_SECONDS, Action, Identity, Job, Toolchain, Unavailable, stamp
+from hotloop.toolchain import probes
+from hotloop.toolchain.base import (
+    DEFAULT_SECONDS,
+    Action,
+    Identity,
+    Job,
+    JobFailed,
+    Toolchain,
+    Unavailable,
+    stamp,
+)
 from hotloop.toolchain.processes import Cancelled, Processes
 
 _WORKER = str(Path(__file__).with_name("triton_worker.py"))
@@ -64,6 +75,10 @@ class Triton(Toolchain):
             _close_pipes(self._idle.get())
 
     def timed_run(self, job: Job, seconds: float = DEFAULT_SECONDS) -> tuple[bytes, float]:
+        # The C API that the worker has to use drops what it does not know, without a word.
+        for option in job.options:
+            if option.lstrip("-").partition("=")[0] not in self._options:
+                raise JobFailed(f"{self.identity} has no option {option}", None, None, 1)
         if job.action is not Action.OPTIMIZE:
             return super().timed_run(job, seconds)
         # The worker has to link the text into an empty module, which takes only what is marked as used.
@@ -74,6 +89,10 @@ class Triton(Toolchain):
             )
         output, elapsed = super().timed_run(replace(job, data=module.as_library().encode()), seconds)
         return llvm_ir.Module(output.decode()).with_linkage_of(module).encode(), elapsed
+
+    @cached_property
+    def _options(self) -> frozenset[str]:
+        return probes.options(self)
 
     def _describe(self) -> dict[str, Any]:
         """Importing Triton takes longer than a cached run, so this is kept until its files change."""

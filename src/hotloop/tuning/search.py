@@ -100,6 +100,7 @@ class Search:
             trial = pending[0].result()
             pending.popleft()
             self._observe(trial)
+            self.progress(self.compiles, limits.budget)
         self.compiles = limits.budget - strategy.remaining
 
     def _observe(self, trial: Trial) -> None:
@@ -107,4 +108,3 @@ class Search:
         if trial.plan == self.strategy.space.round_trip:
             self.round_trip = trial
         self.compiles += 1
-        self.progress(self.compiles, self.limits.budget)

@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/installed
+	$(BIN)/hotloop tune examples/attention_backward.ll --out build/demo
+
+test: .venv/installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+lint: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[lint]'
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed
+	$(BIN)/python benchmarks/quality.py
+	$(BIN)/python benchmarks/speed.py
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[triton,test]'
+	touch $@

@@ -1,0 +1,102 @@
+"""How much of the back end's waste `tune` removes, beside the default compile and a plain sweep of options.
+
+    python benchmarks/quality.py [triton39] [llvm22] [examples] [--seed N]
+
+The first two sets are read from ../shared/kernels. Prints Markdown.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import hotloop
+from hotloop.analysis.metrics import measure
+from hotloop.experiment.subject import load
+from hotloop.formats import assembly, content
+from hotloop.toolchain.base import JobFailed
+from hotloop.toolchain.discovery import Toolchains
+from hotloop.tuning import levers, ranking
+from hotloop.tuning.builder import Builder, Rejected
+from hotloop.tuning.ranking import Figures
+from hotloop.tuning.space import lever_values
+
+ROOT = Path(__file__).resolve().parent.parent
+CORPUS = ROOT.parent / "shared/kernels"
+SETS = {"triton39": "triton", "llvm22": "llvm", "examples": "triton"}
+COLUMNS = ("scratch_bytes", "loop_scratch_ops", "loop_moves", "loop_instructions")
+
+
+def sweep(path: Path, toolchain: str) -> Figures:
+    """What a patient user would do: each setting alone, then those that helped, added greedily."""
+    with Toolchains(toolchain) as toolchains, ThreadPoolExecutor() as pool:
+        builder = Builder(load(content.read(path), toolchains))
+        builder.seconds = 60
+
+        def attempt(settings: levers.Settings) -> Figures:
+            try:
+                (kernel,), _ = measure(assembly.parse(builder.compile(settings, None)))
+            except (JobFailed, Rejected):
+                return direct
+            return ranking.figures(kernel) if not settings or kernel.occupancy >= direct.occupancy else direct
+
+        best = direct = attempt({})
+        singles = [
+            {name: value} for name, values in lever_values(builder.subject).items() for value in values
+        ]
+        chosen: dict[str, str] = {}
+        for alone, setting in sorted(
+            zip(pool.map(attempt, singles), singles, strict=True), key=lambda pair: pair[0].cost
+        ):
+            if alone.cost < direct.cost and (together := attempt(chosen | setting)).cost < best.cost:
+                best, chosen = together, chosen | setting
+        return best
+
+
+def kernels(name: str, scratch: Path) -> Iterator[Path]:
+    if name != "examples":
+        yield from sorted((CORPUS / name).glob("*.ll"))
+        return
+    sys.path.append(str(ROOT / "examples"))
+    from triton_kernels import EXAMPLES
+
+    for example in EXAMPLES:
+        (path := scratch / f"{example}.ll").write_text(EXAMPLES[example].ir())
+        yield path
+
+
+def row(name: str, groups: list[list[Figures]], compiles: int) -> str:
+    cells = (" / ".join(f"{ranking.total(group, column):,}" for column in COLUMNS) for group in groups)
+    return f"| {name} | {' | '.join(cells)} | {compiles} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", metavar="|".join(SETS))
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    for name in arguments.sets or SETS:
+        if name not in SETS:
+            parser.error(f"unknown set {name}")
+        if name != "examples" and not (CORPUS / name).is_dir():
+            print(f"Skipping {name}: {CORPUS / name} does not exist.\n")
+            continue
+        print(f"{name}: scratch bytes / loop scratch ops / loop moves / loop instructions\n")
+        print("| Kernel | Default | Sweep | `tune` | Compiles |\n|---|---|---|---|---|")
+        results, compiles = [], 0
+        with tempfile.TemporaryDirectory() as scratch:
+            for path in kernels(name, Path(scratch)):
+                tuning = hotloop.tune(path, toolchain=SETS[name], seed=arguments.seed)
+                results.append([*tuning.direct.functions, sweep(path, SETS[name]), *tuning.best.functions])
+                compiles += tuning.compiles
+                print(row(path.stem, [[figures] for figures in results[-1]], tuning.compiles), flush=True)
+        print(row("**Total**", [list(column) for column in zip(*results, strict=True)], compiles))
+        print(f"\nCompiled with {tuning.compiled_by.toolchain}.\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""hotloop's own time and memory, as ratios within one run. Needs two idle cores, Triton and LLVM 22.
+
+python benchmarks/speed.py [KERNEL.ll ...]
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotloop.formats import respell
+from hotloop.formats.llvm_ir import Module
+from hotloop.toolchain.discovery import Toolchains
+
+EXAMPLE = Path(__file__).resolve().parent.parent / "examples/attention_backward.ll"
+
+# Runs the command, then reports what this process used apart from the compilers that it started.
+METERED = """
+import atexit, json, resource, runpy, sys
+def report():
+    own = resource.getrusage(resource.RUSAGE_SELF)
+    peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+    print(json.dumps([own.ru_utime + own.ru_stime, int(peak.split()[1]) / 1024]), file=sys.stderr)
+atexit.register(report)
+runpy.run_module("hotloop", run_name="__main__")
+"""
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    own_seconds: float  # of processor time in hotloop's own process
+    megabytes: float
+
+
+def hotloop(*arguments: object, cache: Path) -> Usage:
+    command = [sys.executable, "-c", METERED, *map(str, arguments)]
+    started = time.perf_counter()
+    done = subprocess.run(
+        command, env={**os.environ, "HOTLOOP_CACHE": str(cache)}, capture_output=True, check=True
+    )
+    return Usage(time.perf_counter() - started, *json.loads(done.stderr))
+
+
+def quickest(*arguments: object, cache: Path) -> Usage:
+    return min((hotloop(*arguments, cache=cache) for _ in range(5)), key=lambda usage: usage.seconds)
+
+
+def search(kernel: Path, folder: Path) -> None:
+    """Each first run has an empty cache, so it also pays for finding and probing the toolchain."""
+    tune = ("tune", kernel, "--out", folder / "out")
+    serial = hotloop(*tune, "-j", 1, cache=folder / "serial")
+    parallel = hotloop(*tune, "-j", 2, cache=folder / "parallel")
+    repeated = quickest(*tune, "-j", 2, cache=folder / "parallel")
+    print(
+        f"| {kernel.stem} | {serial.own_seconds / serial.seconds:.1%} | {serial.seconds / parallel.seconds:.2f} "
+        f"| {repeated.seconds / parallel.seconds:.1%} | {parallel.megabytes:.0f} MB |",
+        flush=True,
+    )
+
+
+def repeated_kernel(text: str, copies: int) -> str:
+    """A module with many copies of one kernel. Line information names a single function, so it goes."""
+    text = re.sub(r",? !dbg !\d+|^!llvm\.dbg\.cu.*", "", text, flags=re.MULTILINE)
+    match = re.search(r"^define amdgpu_kernel void @(\w+).*?^}\n", text, re.MULTILINE | re.DOTALL)
+    assert match
+    return text.replace(match[0], "".join(match[0].replace(match[1], f"k{i}", 1) for i in range(copies)))
+
+
+def stats(folder: Path) -> None:
+    with Toolchains("llvm") as toolchains:
+        llc = next(toolchains.each()).files[0]
+    usages = {}
+    for copies in (1, 10, 100):
+        ir, output = folder / f"{copies}.ll", folder / f"{copies}.s"
+        ir.write_text(repeated_kernel(respell.for_llvm_22(Module(EXAMPLE.read_text())), copies))
+        times = []
+        for _ in range(5 if copies == 1 else 1):
+            started = time.perf_counter()
+            subprocess.run([llc, "-O3", "-mcpu=gfx950", ir, "-o", output], check=True)
+            times.append(time.perf_counter() - started)
+        usage = usages[copies] = quickest("stats", output, cache=folder)
+        smaller = usages.get(copies // 10)
+        growth = (
+            f"{usage.seconds / smaller.seconds:.1f} | {usage.megabytes / smaller.megabytes:.1f}"
+            if smaller
+            else "| "
+        )
+        print(f"| {copies} | {usage.seconds / min(times):.2f} | {growth} |", flush=True)
+
+
+def main() -> None:
+    print(
+        "| Search of | Outside the compiler | `-j 1` / `-j 2` | Repeated / first | Peak memory |\n|---|---|---|---|---|"
+    )
+    for kernel in [Path(name) for name in sys.argv[1:]] or [EXAMPLE]:
+        with tempfile.TemporaryDirectory() as folder:
+            search(kernel, Path(folder))
+    print(
+        "\n| Kernels in the file | `stats` / `llc` | Time / a tenth's | Memory / a tenth's |\n|---|---|---|---|"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        stats(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hotloop
+from helpers import TRIPLE, compiled, hotloop_command, run, write
+from hotloop.toolchain.base import Action
+
+KERNEL = "define amdgpu_kernel void @k() { ret void }\n"
+ASYNC = "declare void @llvm.amdgcn.asyncmark()\ndefine amdgpu_kernel void @k() { call void @llvm.amdgcn.asyncmark()\nret void }\n"
+
+
+def assert_refused(done, *words):
+    assert (done.returncode, done.stdout) == (2, "")
+    assert len(done.stderr.splitlines()) <= 2 and all(word in done.stderr for word in words), done.stderr
+
+
+@pytest.mark.parametrize("command", ["stats", "tune"])
+@pytest.mark.parametrize(
+    ("content", "options", "words"),
+    [
+        (lambda ir: "", [], ["empty"]),
+        (lambda ir: "just some words\n", [], ["not LLVM IR"]),
+        (lambda ir: ir[:5000], [], ["cut short"]),
+        (lambda ir: ir[: ir.index("\nattributes #")], [], ["cut short"]),
+        (lambda ir: ir[:-300], [], ["cut short"]),
+        (lambda ir: b"BC\xc0\xde" + bytes(20), [], ["bitcode cannot be read"]),
+        (lambda ir: 'target triple = "nvptx64-nvidia-cuda"\n' + KERNEL, [], ["nvptx64", "amdgcn-amd-amdhsa"]),
+        (lambda ir: ir, ["--toolchain", "embedded"], ["too new", "--toolchain triton"]),
+        (
+            lambda ir: TRIPLE + ASYNC,
+            ["--toolchain", "embedded", "--mcpu", "gfx950"],
+            ["too new", "asyncmark"],
+        ),
+        (lambda ir: ir, ["--mcpu", "gfx942"], ["is for gfx950, not gfx942"]),
+        (lambda ir: TRIPLE + KERNEL, [], ["names no CPU", "--mcpu"]),
+        (lambda ir: ir.replace("amdgpu9.50", "amdgpu9.99"), [], ["unknown CPU 'gfx999'"]),
+        (lambda ir: ir.replace(" = xor ", " = exclusive ", 1), [], ["input.ll:", "cannot read this IR"]),
+    ],
+)
+def test_bad_ir(attention, tmp_path, command, content, options, words):
+    path = write(tmp_path / "input.ll", content(Path(attention).read_text()))
+    out = ["--out", tmp_path / "out"] * (command == "tune")
+    assert_refused(hotloop_command(command, path, *options, *out), "input.ll", *words)
+    assert not (tmp_path / "out").exists()
+
+
+def test_bad_paths_and_kinds(embedded, tiles, tmp_path):
+    assembly = write(tmp_path / "k.s", compiled(embedded, tiles.read_text()))
+    cut = write(tmp_path / "cut.hsaco", run(embedded, Action.LINK, assembly.read_text())[:3000])
+    assert_refused(hotloop_command("stats", tmp_path / "missing"), "missing", "No such file")
+    assert_refused(hotloop_command("stats", tmp_path), "Is a directory")
+    assert_refused(hotloop_command("stats", cut), "cut.hsaco", "cut short")
+    assert_refused(hotloop_command("stats", Path(sys.executable).resolve()), "not an AMDGPU code object")
+    assert_refused(hotloop_command("stats", tiles, "--mcpu", "gfx9999"), "unknown CPU 'gfx9999'", "gfx942")
+    assert_refused(hotloop_command("tune", assembly, "--out", tmp_path), "is assembly", "needs LLVM IR")
+    assert_refused(hotloop_command("tune", tiles, "--out", assembly / "below"), "k.s", "--out")
+
+
+def test_a_traceback_needs_debug(tmp_path):
+    assert "Traceback" in hotloop_command("stats", tmp_path / "missing", "--debug").stderr
+
+
+def test_stats_json_from_standard_input(embedded, tiles):
+    done = hotloop_command("stats", "-", "--json", input=compiled(embedded, tiles.read_text()))
+    result = json.loads(done.stdout)
+    kernel = result["kernels"][0]
+    assert result["schema"] == 1
+    assert kernel.keys() >= {
+        "name",
+        "vgpr",
+        "agpr",
+        "sgpr",
+        "scratch_bytes",
+        "lds_bytes",
+        "occupancy",
+        "opcodes",
+    }
+    assert kernel["in_loops"].keys() >= {"instructions", "scratch_ops", "moves"}
+    assert kernel["opcodes"]["v_mfma_f32_32x32x8_f16"] == 20
+
+
+def test_stats_on_assembly_loads_no_toolchain(embedded, tiles, tmp_path):
+    path = write(tmp_path / "k.s", compiled(embedded, tiles.read_text()))
+    script = (
+        "import hotloop, sys; hotloop.stats(sys.argv[1]); print([m for m in sys.modules if 'toolchain' in m])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "[]\n"
+
+
+def test_names_stay_text(embedded, tmp_path):
+    text = compiled(embedded, TRIPLE + KERNEL.replace("@k", '@"[red]:smile:"'))
+    assert "[red]:smile:" in hotloop_command("stats", write(tmp_path / "k.s", text)).stdout
+
+
+def test_the_public_names_all_load():
+    assert all(getattr(hotloop, name).__name__ == name for name in hotloop.__all__)

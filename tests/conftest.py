@@ -1,0 +1,80 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from helpers import EXAMPLES, SHARED, hip_to_ir
+from hotloop.errors import HotloopError
+from hotloop.toolchain.discovery import Toolchains, major_version
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    """One cache for the whole run, parallel workers included."""
+    base = tmp_path_factory.getbasetemp()
+    root = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["HOTLOOP_CACHE"] = str(root / "hotloop-cache")
+    os.environ["TRITON_CACHE_DIR"] = str(root / "triton-cache")
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOTLOOP_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def _toolchain(kind):
+    with Toolchains(kind) as toolchains:
+        try:
+            found = [t for t in toolchains.each() if kind != "llvm" or major_version(t) == 22]
+        except HotloopError:
+            found = []
+        if not found or (kind == "llvm" and len(found[0].actions) < 8):
+            stop = pytest.fail if os.environ.get("HOTLOOP_TEST_EVERY_TOOLCHAIN") else pytest.skip
+            stop("needs llvm-22 and lld-22" if kind == "llvm" else f"needs the {kind} toolchain")
+        yield found[0]
+
+
+@pytest.fixture(scope="session")
+def triton(shared_cache):
+    yield from _toolchain("triton")
+
+
+@pytest.fixture(scope="session")
+def llvm(shared_cache):
+    yield from _toolchain("llvm")
+
+
+@pytest.fixture(scope="session")
+def embedded(shared_cache):
+    yield from _toolchain("embedded")
+
+
+@pytest.fixture(params=["triton", "llvm", "embedded"])
+def toolchain(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not (SHARED / "kernels").is_dir():
+        pytest.skip("the kernel corpus is not in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def attention(triton, tmp_path_factory):
+    """The example that `make demo` tunes: Triton's IR after O3."""
+    return shutil.copy(EXAMPLES / "attention_backward.ll", tmp_path_factory.mktemp("attention"))
+
+
+@pytest.fixture(scope="session")
+def tiles(embedded, tmp_path_factory):
+    """Two HIP kernels after O3. One has nested loops and a divergent branch."""
+    return hip_to_ir(embedded, EXAMPLES / "tiles.hip", tmp_path_factory.mktemp("tiles") / "tiles.ll")

@@ -1,0 +1,51 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from hotloop.toolchain.base import Action, Job
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+DATA = ROOT / "tests/data"
+SHARED = ROOT.parent / "shared"
+TRIPLE = 'target triple = "amdgcn-amd-amdhsa"\n'
+
+
+def hotloop_command(*arguments, **options):
+    command = [sys.executable, "-m", "hotloop", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def hip_to_ir(embedded, source, output, *flags, cpu="gfx942"):
+    command = [
+        embedded.zig,
+        "clang",
+        "-x",
+        "hip",
+        f"--offload-arch={cpu}",
+        "--offload-device-only",
+        "-nogpulib",
+    ]
+    command += ["-nogpuinc", "-O3", "-gline-tables-only", "-emit-llvm", *(flags or ["-S"])]
+    subprocess.run([*command, source.name, "-o", output], check=True, cwd=source.parent)
+    return output
+
+
+def run(toolchain, action, text, cpu="gfx942", *options):
+    output = toolchain.run(Job(action, text.encode(), cpu, options, toolchain.fp_fusion(None)))
+    return output if action is Action.LINK else output.decode()
+
+
+def compiled(toolchain, text, cpu="gfx942", *options):
+    return run(toolchain, Action.COMPILE, text, cpu, *options)
+
+
+def llvm_says(assembly, name):
+    """A figure from LLVM's own comments, for each function."""
+    return [int(value) for value in re.findall(rf"^; {name}: (\d+)", assembly, re.MULTILINE)]
+
+
+def write(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
