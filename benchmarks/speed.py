@@ -59,8 +59,9 @@ def search(kernel: Path, folder: Path) -> None:
     serial = hotloop(*tune, "-j", 1, cache=folder / "serial")
     parallel = hotloop(*tune, "-j", 2, cache=folder / "parallel")
     repeated = quickest(*tune, "-j", 2, cache=folder / "parallel")
+    outside, speed_up = serial.own_seconds / serial.seconds, serial.seconds / parallel.seconds
     print(
-        f"| {kernel.stem} | {serial.own_seconds / serial.seconds:.1%} | {serial.seconds / parallel.seconds:.2f} "
+        f"| {kernel.stem} | {outside:.1%} | {speed_up:.2f} "
         f"| {repeated.seconds / parallel.seconds:.1%} | {parallel.megabytes:.0f} MB |",
         flush=True,
     )
@@ -97,15 +98,13 @@ def stats(folder: Path) -> None:
 
 
 def main() -> None:
-    print(
-        "| Search of | Outside the compiler | `-j 1` / `-j 2` | Repeated / first | Peak memory |\n|---|---|---|---|---|"
-    )
+    print("| Search of | Outside the compiler | `-j 1` / `-j 2` | Repeated / first | Peak memory |")
+    print("|---|---|---|---|---|")
     for kernel in [Path(name) for name in sys.argv[1:]] or [EXAMPLE]:
         with tempfile.TemporaryDirectory() as folder:
             search(kernel, Path(folder))
-    print(
-        "\n| Kernels in the file | `stats` / `llc` | Time / a tenth's | Memory / a tenth's |\n|---|---|---|---|"
-    )
+    print("\n| Kernels in the file | `stats` / `llc` | Time / a tenth's | Memory / a tenth's |")
+    print("|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         stats(Path(folder))
 

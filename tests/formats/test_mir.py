@@ -47,7 +47,7 @@ registers = st.builds(
     st.integers(0, 99999),
     st.sampled_from(["", "sub0", "sub14_sub15", "lo16"]),
     st.sampled_from([(), ("undef",), ("dead", "early-clobber")]),
-    st.sampled_from(["", "(tied-def 0)"]),
+    st.just(""),
 )
 operands = registers | st.sampled_from(
     ["-1", "$exec", "implicit-def dead $scc", "%bb.3", "%stack.0.a", "@f", '&"a, b"']

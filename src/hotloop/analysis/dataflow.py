@@ -179,7 +179,9 @@ class _BlockRun:
                 self.mask = (*self.mask[:2], self.mask[2] + 1)
 
     def run(self, instruction: mir.Instruction) -> None:
-        results = self.passed_on(instruction) or self.half_by_half(instruction) or self.computed(instruction)
+        results = self.passed_on(instruction) or [
+            result for part in _halves(instruction) or [instruction] for result in self.computed(part)
+        ]
         definitions = instruction.defs
         for operand in definitions:
             if operand.is_undef and all(
@@ -198,11 +200,12 @@ class _BlockRun:
 
     def passed_on(self, instruction: mir.Instruction) -> list[tuple[Place, Value]] | None:
         """The results of a copy between virtual registers, or of adding zero."""
-        operands = [operand for operand in instruction.without_location if operand != "implicit $exec"]
-        if opcodes.is_addition(instruction.opcode) and operands[1] == "0":
-            del operands[1]
-        elif instruction.opcode != "COPY":
+        adds_zero = opcodes.is_addition(instruction.opcode) and instruction.operands[1] == "0"
+        if instruction.opcode != "COPY" and not adds_zero:
             return None
+        operands = [operand for operand in instruction.without_location if operand != "implicit $exec"]
+        if adds_zero:
+            del operands[1]
         match operands:
             case [mir.Register() as destination, mir.Register() as source]:
                 targets, values = self.places(destination), self.read(source, same_lane=True)
@@ -213,37 +216,6 @@ class _BlockRun:
                 if whole and len(targets) == len(values) and not leaves_lanes:
                     return list(zip(targets, values, strict=True))
         return None
-
-    def half_by_half(self, packed: mir.Instruction) -> list[tuple[Place, Value]]:
-        """The results of packed f32 arithmetic on registers, as those of its unpacked form on each half."""
-        if packed.opcode not in opcodes.UNPACKED:
-            return []
-        count = opcodes.packed_sources(packed.opcode)
-        destination, *rest = packed.operands
-        pairs, controls, implicit = rest[: 2 * count], rest[2 * count : 2 * count + 5], rest[2 * count + 5 :]
-        if set(controls) != {"0"} or not isinstance(destination, mir.Register):
-            return []
-
-        def part(register: mir.Register, index: int) -> mir.Register:
-            first = (mir.subregister_parts(register.subregister, 2) or range(2))[0]
-            return register._replace(subregister=f"sub{first + index}")
-
-        results = []
-        for half, (negate, select) in enumerate(
-            zip(opcodes.PACKED_NEGATE, opcodes.PACKED_SELECT, strict=True)
-        ):
-            operands: list[mir.Operand] = [part(destination, half)]
-            for modifiers, source in zip(pairs[::2], pairs[1::2], strict=True):
-                if not isinstance(source, mir.Register) or not isinstance(modifiers, str):
-                    return []
-                bits = int(modifiers)
-                operands += [str(opcodes.NEGATE * bool(bits & negate)), part(source, bool(bits & select))]
-            results += self.computed(
-                mir.Instruction(
-                    opcodes.UNPACKED[packed.opcode], [*operands, "0", "0", *implicit], 1, packed.flags
-                )
-            )
-        return results
 
     def computed(self, instruction: mir.Instruction) -> list[tuple[Place, Value]]:
         opcode = instruction.opcode
@@ -315,3 +287,34 @@ class _BlockRun:
 @lru_cache(maxsize=100_000)
 def _places(register: int, subregister: str, width: int) -> tuple[Place, ...]:
     return tuple((register, part) for part in mir.subregister_parts(subregister, width) or range(width))
+
+
+@lru_cache(maxsize=10_000)
+def _halves(packed: mir.Instruction) -> list[mir.Instruction]:
+    """Packed f32 arithmetic on registers, as its unpacked form on each half; or nothing."""
+    if packed.opcode not in opcodes.UNPACKED:
+        return []
+    count = opcodes.packed_sources(packed.opcode)
+    destination, *rest = packed.operands
+    pairs, controls, implicit = rest[: 2 * count], rest[2 * count : 2 * count + 5], rest[2 * count + 5 :]
+    if set(controls) != {"0"} or not isinstance(destination, mir.Register):
+        return []
+
+    def part(register: mir.Register, index: int) -> mir.Register:
+        first = (mir.subregister_parts(register.subregister, 2) or range(2))[0]
+        return register._replace(subregister=f"sub{first + index}")
+
+    halves = []
+    for half, (negate, select) in enumerate(zip(opcodes.PACKED_NEGATE, opcodes.PACKED_SELECT, strict=True)):
+        operands: list[mir.Operand] = [part(destination, half)]
+        for modifiers, source in zip(pairs[::2], pairs[1::2], strict=True):
+            if not isinstance(source, mir.Register) or not isinstance(modifiers, str):
+                return []
+            bits = int(modifiers)
+            operands += [str(opcodes.NEGATE * bool(bits & negate)), part(source, bool(bits & select))]
+        halves.append(
+            mir.Instruction(
+                opcodes.UNPACKED[packed.opcode], [*operands, "0", "0", *implicit], 1, packed.flags
+            )
+        )
+    return halves

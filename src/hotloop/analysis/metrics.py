@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import PurePath
+from itertools import chain, pairwise
 
 from hotloop.analysis.loops import find_loops
 from hotloop.formats.program import Function, Instruction, Kernel, Program, SourceLine
@@ -137,18 +136,19 @@ def _vgprs(kernel: Kernel, function: Function | None, cpu: Processor) -> int:
 def _function(function: Function, cpu: Processor, scratch_descriptor: str | None) -> FunctionStats:
     code = function.instructions
     scratch = None if cpu.scratch_instructions else scratch_descriptor
-    classes = [_classes(instruction, scratch) for instruction in code]
+    names = [instruction.mnemonic for instruction in code]
+    classes = list(map(mnemonics.classes, [_as_scratch_op(i, scratch) for i in code] if scratch else names))
+    matrix_ops = {index: shape for index, shape in enumerate(map(mnemonics.matrix_shape, names)) if shape}
     blocks = _basic_blocks(function)
     loops = find_loops(_successors(function, blocks), 0) if code else []
 
     def count(indices: Sequence[int]) -> Counts:
-        opcodes = Counter(code[index].mnemonic for index in indices)
+        opcodes = Counter(map(names.__getitem__, indices))
         mfma: dict[str, dict[str, int]] = {}
-        for index in indices:
-            if shape := mnemonics.matrix_shape(code[index].mnemonic):
-                bank = "agpr" if code[index].operands.startswith("a") else "vgpr"
-                mfma.setdefault(shape, {"agpr": 0, "vgpr": 0})[bank] += 1
-        by_class = Counter(name for index in indices for name in classes[index])
+        for index in sorted(matrix_ops.keys() & indices):
+            bank = "agpr" if code[index].operands.startswith("a") else "vgpr"
+            mfma.setdefault(matrix_ops[index], {"agpr": 0, "vgpr": 0})[bank] += 1
+        by_class = Counter(chain.from_iterable(map(classes.__getitem__, indices)))
         return Counts(instructions=len(indices), mfma=mfma, opcodes=dict(opcodes.most_common()), **by_class)
 
     def inside(members: Iterable[int]) -> list[int]:
@@ -156,7 +156,7 @@ def _function(function: Function, cpu: Processor, scratch_descriptor: str | None
 
     def describe(header: int, depth: int, indices: Sequence[int]) -> LoopStats:
         sources = Counter(filter(None, (code[index].source for index in indices))).most_common(1)
-        source = str(_short(sources[0][0])) if sources else None
+        source = str(sources[0][0]) if sources else None
         # Block placement can rotate a loop, so that it is entered by falling through.
         label = next(function.labels[index] for index in (header, *indices) if index in function.labels)
         return LoopStats(header=label, depth=depth, source=source, counts=count(indices))
@@ -171,11 +171,9 @@ def _function(function: Function, cpu: Processor, scratch_descriptor: str | None
     )
 
 
-def _classes(instruction: Instruction, scratch_descriptor: str | None) -> tuple[str, ...]:
-    mnemonic = instruction.mnemonic
-    if scratch_descriptor and mnemonic.startswith("buffer_") and scratch_descriptor in instruction.operands:
-        mnemonic = mnemonic.replace("buffer_", "scratch_")
-    return mnemonics.classes(mnemonic)
+def _as_scratch_op(instruction: Instruction, descriptor: str) -> str:
+    uses_scratch = descriptor in instruction.operands
+    return instruction.mnemonic.replace("buffer_", "scratch_") if uses_scratch else instruction.mnemonic
 
 
 def _basic_blocks(function: Function) -> dict[int, range]:
@@ -208,16 +206,12 @@ def _lines(
     source = None
     for index in reversed(range(len(code))):
         source = code[index].source or source
-        for name in classes[index] if source else ():
-            if source and name in ("scratch_ops", "moves"):
-                charged[_short(source)].update([name, f"loop_{name}"] if index in looped else [name])
+        if source and classes[index] and (name := classes[index][0]) in ("scratch_ops", "moves"):
+            charged[source][name] += 1
+            charged[source][f"loop_{name}"] += index in looped
     names = ("loop_scratch_ops", "loop_moves", "scratch_ops", "moves")
     ranked = sorted(charged.items(), key=lambda item: ([-item[1][name] for name in names], item[0]))
     return tuple(
         LineStats(file=at.file, line=at.line, **{name: counts[name] for name in names})
         for at, counts in ranked
     )
-
-
-def _short(source: SourceLine) -> SourceLine:
-    return SourceLine(PurePath(source.file).name, source.line)

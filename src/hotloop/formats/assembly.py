@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import PurePath
 from typing import Any
 
 import yaml
@@ -156,14 +158,11 @@ class _Reader:
 
     def read(self) -> None:
         for number, whole in self.lines:
-            line = whole.partition(";")[0].partition("//")[0].strip()
-            while ":" in line and (label := _LABEL.match(line)):
-                self.label(label[1].strip('"'))
-                line = line[label.end() :]
-            if not line:
+            labels, word, operands = _split(whole)
+            for label in labels:
+                self.label(label)
+            if not word:
                 continue
-            word, *rest = line.split(None, 1)
-            operands = rest[0] if rest else ""
             if word[0] == ".":
                 self.directive(word, whole if word == ".file" else operands, number)
             elif self.body and word[0].isalpha() and not operands.startswith("="):
@@ -188,7 +187,7 @@ class _Reader:
             known = file in self.files and line.isdecimal() and int(line)
             self.source = SourceLine(self.files[file], int(line)) if known else None
         elif name == ".file" and (parts := _QUOTED.findall(operands)) and len(operands.split()) > 2:
-            self.files[operands.split()[1]] = _unescape(parts[:2][-1])
+            self.files[operands.split()[1]] = PurePath(_unescape(parts[:2][-1])).name
         elif name == ".size":
             self.end_function()
         elif name == ".amdhsa_kernel":
@@ -216,6 +215,18 @@ class _Reader:
                 return
             yield line
         raise HotloopError(f"is cut short: no {end} follows", line=start, fix=_CUT_SHORT)
+
+
+@lru_cache(maxsize=20_000)  # lines repeat within a file, and from one candidate to the next
+def _split(line: str) -> tuple[tuple[str, ...], str, str]:
+    """A line's labels, its first word and the rest, without comments."""
+    labels = []
+    line = line.partition(";")[0].partition("//")[0].strip()
+    while ":" in line and (label := _LABEL.match(line)):
+        labels.append(label[1].strip('"'))
+        line = line[label.end() :]
+    word, operands, *_ = *line.split(None, 1), "", ""
+    return tuple(labels), word, operands
 
 
 def _unescape(text: str) -> str:

@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 import msgpack
@@ -106,7 +107,7 @@ def _functions(listing: str, sizes: Mapping[str, int]) -> dict[str, Function]:
             body, source = bodies.setdefault(match[2], {}), None
             end = int(match[1], 16) + (sizes[match[2]] or float("inf"))
         elif match := _SOURCE.fullmatch(line):
-            source = SourceLine(match[1], int(match[2])) if int(match[2]) else None
+            source = SourceLine(PurePath(match[1]).name, int(match[2])) if int(match[2]) else None
     return {name: _function(name, body) for name, body in bodies.items()}
 
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 
 from hotloop.formats.program import SourceLine
 
@@ -120,7 +121,11 @@ class Module:
 
         line = field(location or "", "line")
         file = field(field(field(location or "", "scope"), "file"), "filename")
-        return SourceLine(_unescape(file), int(line)) if file and line.isdecimal() and int(line) else None
+        return (
+            SourceLine(PurePath(_unescape(file)).name, int(line))
+            if file and line.isdecimal() and int(line)
+            else None
+        )
 
     def with_attributes(self, attributes: Mapping[str, str], *, kernels_only: bool = True) -> str:
         """The text with string attributes set on each kernel, through new groups that nothing else shares."""

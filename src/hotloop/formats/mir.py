@@ -229,7 +229,7 @@ class Function:
     def rewritten(
         self, registers: Set[int], rewrite: Callable[[Instruction], Iterable[Instruction]]
     ) -> Function:
-        """This function with each instruction that names one of `registers` replaced by what `rewrite` gives."""
+        """This function with `rewrite` applied to each instruction that names one of `registers`."""
         blocks = []
         for block in self.blocks:
             instructions: list[Instruction] = []
@@ -270,7 +270,7 @@ def without_memory_model_hints(text: str) -> str:
 
 
 def with_dynamic_lds(text: str, kernel: str) -> str:
-    """Mark a kernel as using dynamic LDS, which MIR does not record. LLVM looks for a variable of this name."""
+    """Mark a kernel as using dynamic LDS, which MIR does not record. LLVM looks for this variable."""
     name = json.dumps(f"llvm.amdgcn.{kernel}.dynlds", ensure_ascii=False)
     if name.strip('"') in text:
         return text

@@ -25,7 +25,7 @@ _ALLOCATION_KEYS = {
 
 
 class SourceLine(NamedTuple):
-    file: str
+    file: str  # without its folder
     line: int
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from functools import cache
 
 _MATRIX = re.compile(r"v_(?:mfma|smfmac|wmma|swmmac)_\w*?(\d+x\d+x\d+)")
 
-# The first prefix that matches decides.
+# The first prefix that matches decides. The most general class comes first.
 _CLASSES = (
     ("v_accvgpr_read", ("moves", "agpr_reads")),
     ("v_accvgpr_write", ("moves", "agpr_writes")),
@@ -30,9 +30,11 @@ def matrix_shape(mnemonic: str) -> str | None:
     return match[1] if match else None
 
 
+@cache
 def is_branch(mnemonic: str) -> bool:
     return mnemonic.startswith(("s_branch", "s_cbranch_")) and not mnemonic.endswith(("_fork", "_join"))
 
 
+@cache
 def falls_through(mnemonic: str) -> bool:
     return not mnemonic.startswith(("s_branch", "s_endpgm", "s_setpc", "s_set_pc"))

@@ -17,8 +17,9 @@ from hotloop.targets.occupancy import vector_budget
 from hotloop.targets.processors import processor
 from hotloop.toolchain.base import DEFAULT_SECONDS, Action
 from hotloop.toolchain.discovery import major_version
-from hotloop.tuning import edits, levers
+from hotloop.tuning import edits, levers, ranking
 from hotloop.tuning.planner import Planner
+from hotloop.tuning.ranking import Figures
 from hotloop.tuning.recipe import Changes
 
 VERIFY = "-verify-machineinstrs"
@@ -108,16 +109,16 @@ class Builder:
         if levers.UNIFORM_BRANCHES in settings and self.diverges:
             raise Rejected(f"{levers.UNIFORM_BRANCHES} is not safe where lanes take different branches")
         options = (VERIFY, *levers.options(settings))
-        attributes = levers.attributes(settings)
+        attributes = tuple(levers.attributes(settings).items())
         if module is not None:
-            ir = _with_attributes(module.ir, tuple(attributes.items()))
+            ir = _with_attributes(module.ir, attributes)
             return self._run(Action.RESUME, str(replace(module, ir=ir)), options)
         if not settings:
             return self.direct[0]
-        return self._run(Action.COMPILE, self.subject.module.with_attributes(attributes), options)
+        return self._run(Action.COMPILE, _with_attributes(self.subject.module.text, attributes), options)
 
     def checked_build(self, changes: Changes) -> tuple[str, list[str]]:
-        """The assembly for a set of changes, after every check, and an account of those changes."""
+        """The assembly for a set of changes, once their data flow is checked, and an account of them."""
         account = [
             f"{name}{'' if value == 'true' else f'={value}'}: {levers.LEVERS[name].effect}"
             for name, value in sorted(changes.settings.items())
@@ -142,11 +143,16 @@ class Builder:
                 for line in p.describe(changes.mir[name], ir)
             ]
             account = (edited or ["stopped at MIR and resumed it unedited"]) + account
-        text = self.compile(changes.settings, module)
-        self.check_interface(assembly.parse(text))
-        return text, account
+        return self.compile(changes.settings, module), account
 
-    def check_interface(self, program: Program) -> None:
+    def figures(self, text: str) -> tuple[Figures, ...]:
+        """Measure a build, provided that it has the interface of the direct compile."""
+        program = self.direct_program if text is self.direct[0] else assembly.parse(text)
+        self._check_interface(program)
+        kernels, others = metrics.measure(program)
+        return tuple(map(ranking.figures, (*kernels, *others)))
+
+    def _check_interface(self, program: Program) -> None:
         """MIR does not record everything, so make sure that each kernel is still launched in the same way."""
         direct = self.direct_program
         if (program.functions or {}).keys() != (direct.functions or {}).keys():
@@ -162,6 +168,6 @@ class Builder:
         return self.subject.toolchain.run(self.subject.job(action, text, options), self.seconds).decode()
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=24)
 def _with_attributes(ir: str, attributes: tuple[tuple[str, str], ...]) -> str:
     return llvm_ir.Module(ir).with_attributes(dict(attributes))

@@ -10,12 +10,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from hotloop.analysis import metrics
 from hotloop.errors import HotloopError, about
 from hotloop.experiment import subject as subjects
 from hotloop.experiment.subject import Subject
 from hotloop.files import StrPath
-from hotloop.formats import assembly, content
+from hotloop.formats import content
 from hotloop.toolchain.base import Action, JobFailed
 from hotloop.toolchain.discovery import HOW_TO_GET, Toolchains
 from hotloop.tuning import levers, ranking, recipe
@@ -187,10 +186,7 @@ def _conclude(search: Search, toolchains: Toolchains) -> Tuning:
 
 def _replayed(builder: Builder, changes: Changes, toolchains: Toolchains) -> Build:
     text, account = builder.checked_build(changes)
-    kernels, others = metrics.measure(assembly.parse(text))
-    return _build(
-        builder.subject, changes, tuple(map(ranking.figures, (*kernels, *others))), text, account, toolchains
-    )
+    return _build(builder.subject, changes, builder.figures(text), text, account, toolchains)
 
 
 def _build(
@@ -253,7 +249,7 @@ def _sha256(text: str) -> str:
 
 @contextmanager
 def _rare_garbage_collection() -> Iterator[None]:
-    """MIR is millions of small objects and few cycles. At the usual rate, collecting takes a fifth of our time."""
+    """MIR is many small objects and few cycles. At the usual rate, collecting takes a fifth of our time."""
     usual = gc.get_threshold()
     gc.set_threshold(max(usual[0], 200_000) if usual[0] else 0, *usual[1:])
     try:

@@ -53,7 +53,7 @@ def openings(kernel: Prospects) -> list[KernelPlan]:
     limit = int(_USUAL_LIMIT * kernel.budget)
     if kernel.peak <= limit and kernel.vgpr_peak <= _USUAL_LIMIT * BANK_SIZE:
         return list(dict.fromkeys(plain))
-    free = sum(1 for _ in takewhile(lambda step: not step[1], kernel.recomputations))
+    _, free, *_ = _recompute_levels(kernel)
     some, every = (
         [replace(plan, recompute=steps, limit=limit) for plan in plain]
         for steps in (free, len(kernel.recomputations))
@@ -76,10 +76,7 @@ def step(plan: KernelPlan, kernel: Prospects, figures: Figures, rng: random.Rand
     match rng.choices(list(weights), list(weights.values()))[0]:
         case "recompute":
             return replace(
-                plan,
-                recompute=rng.randint(
-                    plan.recompute * bool(figures.scratch_bytes) // 2, len(kernel.recomputations)
-                ),
+                plan, recompute=rng.choice(_recompute_levels(kernel)[bool(figures.scratch_bytes) :])
             )
         case "unpack":
             return replace(plan, unpack=not plan.unpack)
@@ -89,6 +86,12 @@ def step(plan: KernelPlan, kernel: Prospects, figures: Figures, rng: random.Rand
             pins = _other_pins(set(plan.pins), kernel, rng)
             fits = _width(kernel, (pin for pin in pins if pin[0] in _LONG_LIVED)) <= BANK_SIZE
             return replace(plan, pins=tuple(sorted(pins))) if fits else plan
+
+
+def _recompute_levels(kernel: Prospects) -> list[int]:
+    """No steps, those that add nothing to a loop, then thirds of the rest. Each takes time to prepare."""
+    free = sum(1 for _ in takewhile(lambda step: not step[1], kernel.recomputations))
+    return [0, *(free + (len(kernel.recomputations) - free) * third // 3 for third in range(4))]
 
 
 def _other_pins(pins: set[Pin], kernel: Prospects, rng: random.Random) -> set[Pin]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from hotloop.analysis.families import Role
 
@@ -28,7 +29,7 @@ class KernelPlan:
             yield replace(self, pins=tuple(pin for pin in self.pins if pin[0] != role))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Plan:
     settings: tuple[tuple[str, str], ...] = ()  # sorted
     kernels: tuple[tuple[str, KernelPlan], ...] | None = None  # None for a build that does not stop at MIR
@@ -60,7 +61,7 @@ class Plan:
         ]
         return simpler + (edits or [Plan(self.settings)] * self.uses_mir)
 
-    @property
+    @cached_property
     def size(self) -> tuple[bool, int]:
         """At equal cost, a build that stock options can make wins, and then one with fewer parts."""
         edits = sum(1 for _, kernel in self.kernels or () for _ in kernel.simplifications())

@@ -88,25 +88,30 @@ class Planner:
             ),
             default=0,
         )
-        # Pins are chosen for the loops as they will be once reordered.
-        _, relieved = self.realise(KernelPlan(unpack=True, limit=self.budget // 2))
-        liveness = Liveness(relieved)
-        needs_vgprs = ~liveness.set_of(self.flexible)
-        hot = [
-            b
-            for b in relieved.blocks
-            if not self.loops or any(b.number in loop.blocks for loop in self.loops)
-        ]
-        live = [parts for block in hot for parts in liveness.after_each(block)] or [0]
+        vgpr_peak = self._vgpr_peak(self.function, self.liveness)
+        if vgpr_peak > BANK_SIZE:  # pins are chosen for the loops as they will be once reordered
+            _, relieved = self.realise(KernelPlan(unpack=True, limit=self.budget * 3 // 4))
+            vgpr_peak = self._vgpr_peak(relieved, Liveness(relieved))
         return Prospects(
             budget=self.budget,
             peak=peak,
-            vgpr_peak=max((parts & needs_vgprs).bit_count() for parts in live),
+            vgpr_peak=vgpr_peak,
             pairing_copies=sum(self.unpacking.values()),
             recomputations=tuple((step.saved, step.added) for step in self.recomputations),
             families={
                 role: tuple((f.width, f.copies) for f in group) for role, group in self.families.items()
             },
+        )
+
+    def _vgpr_peak(self, function: mir.Function, liveness: Liveness) -> int:
+        needs_vgprs = ~liveness.set_of(self.flexible)
+        hot = [
+            b
+            for b in function.blocks
+            if not self.loops or any(b.number in loop.blocks for loop in self.loops)
+        ]
+        return max(
+            ((live & needs_vgprs).bit_count() for b in hot for live in liveness.after_each(b)), default=0
         )
 
     def realise(self, plan: KernelPlan) -> tuple[Edits, mir.Function]:
@@ -136,7 +141,7 @@ class Planner:
                 yield f"pinned {len(pinned)} of {len(group)} {noun} to AGPRs ({', '.join(details)})"
         if edits.unpack:
             count = sum(self.unpacking.get(block, 0) for block in edits.unpack)
-            yield f"dropped {count} of the loops' copies by reading their sources, splitting packed f32 arithmetic"
+            yield f"dropped {count} copies from loops, splitting packed f32 arithmetic where it read them"
         if edits.recompute:
             held = {r for live in self.liveness.live_in.values() for r in self.liveness.registers(live)}
             count = len(edits.recompute & held)

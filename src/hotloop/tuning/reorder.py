@@ -181,7 +181,7 @@ def _hoist_loads(
     pressures: list[int],
     limit: int,
 ) -> list[int]:
-    """Move each load back towards where it was written, while there are registers to spare, to hide its latency."""
+    """To hide its latency, move each load back towards where it was written, while registers are spare."""
     for index in [index for index in order if graph.nodes[index].is_load]:
         node = graph.nodes[index]
         width = sum(widths[value] for value in node.writes)

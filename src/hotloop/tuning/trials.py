@@ -8,14 +8,11 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from hotloop import cache
-from hotloop.analysis import metrics
 from hotloop.analysis.families import Role
 from hotloop.errors import HotloopError
-from hotloop.formats import assembly
 from hotloop.formats.fields import Fields
 from hotloop.toolchain.base import JobFailed
 from hotloop.toolchain.processes import Cancelled
-from hotloop.tuning import ranking
 from hotloop.tuning.builder import Builder, Rejected
 from hotloop.tuning.plan import Plan, Prospects
 from hotloop.tuning.ranking import Figures
@@ -53,6 +50,7 @@ class Trials:
             subject.provenance.fp_fusion,
             builder.min_occupancy,
         )
+        self._measured: dict[str, tuple[Figures, ...]] = {}
         self._planning = threading.Lock()
 
     def run(self, plan: Plan) -> Trial:
@@ -80,8 +78,7 @@ class Trials:
                     }
                 changes = Changes(settings, {name: edits for name, (edits, _) in done.items() if edits})
                 module = lowering.with_functions({name: function for name, (_, function) in done.items()})
-            program = assembly.parse(self.builder.compile(settings, module))
-            self.builder.check_interface(program)
+            figures = self._figures(self.builder.compile(settings, module))
         except JobFailed as failure:
             limit = {"timed_out_at": self.builder.seconds} if failure.timed_out else {}
             outcome = {"message": failure.message, "reproducer": failure.reproducer}
@@ -92,11 +89,14 @@ class Trials:
             if plan == Plan() or isinstance(rejection, OSError):
                 raise
             return {"failure": {"message": explain(rejection), "reproducer": None}}
-        kernels, others = metrics.measure(program)
-        return {
-            "changes": changes.to_json(),
-            "figures": [asdict(ranking.figures(f)) for f in (*kernels, *others)],
-        }
+        return {"changes": changes.to_json(), "figures": [asdict(function) for function in figures]}
+
+    def _figures(self, text: str) -> tuple[Figures, ...]:
+        """Many plans give the same assembly."""
+        name = cache.key(text.encode())
+        if name not in self._measured:
+            self._measured[name] = self.builder.figures(text)
+        return self._measured[name]
 
     def direct_compile(self) -> DirectCompile:
         name = cache.key(self._prefix, "direct")

@@ -20,7 +20,7 @@ _MOST_SPLITS = 2
 
 
 def unpack(function: mir.Function, blocks: Set[int]) -> mir.Function:
-    """In `blocks`, drop the 32-bit copies whose readers can all read the source, once packed ones are split."""
+    """In `blocks`, drop the 32-bit copies whose readers can read the source once packed ones are split."""
     if not blocks:
         return function
     liveness = Liveness(function)
