@@ -86,3 +86,8 @@ def test_denormal_modes_are_respelled():
         Module(TRIPLE + "attributes #0 = { denormal_fpenv(ieee, float: preservesign|ieee) }")
     )
     assert text.endswith('{ "denormal-fp-math"="ieee" "denormal-fp-math-f32"="preserve-sign,ieee" }')
+
+
+def test_trailing_spaces_hide_no_attributes():
+    module = Module(TEXT.replace("\n", "  \n"))
+    assert (module.missing_group, module.attributes(module.kernels[0])) == (None, {"x": "old", "kept": ""})

@@ -14,6 +14,7 @@ from hotloop.formats import mir
 from hotloop.toolchain.base import Action
 from hotloop.tuning import edits
 from hotloop.tuning.edits import Edits
+from hotloop.tuning.pins import unpinnable
 from hotloop.tuning.plan import KernelPlan
 from hotloop.tuning.planner import Planner
 from hotloop.tuning.recompute import recompute
@@ -160,3 +161,24 @@ def test_real_mir_with_every_edit_has_less_pressure_and_passes_both_checks(trito
     assert Reference(module).first_difference(edited) is None
     assembly = run(triton, Action.RESUME, str(edited), "gfx950", "-verify-machineinstrs")
     assert assembly.count("v_mfma_f32_32x32x16_bf16 a[") == 80
+
+
+def test_recomputing_under_a_changing_mask_passes_the_check():
+    store = "DS_WRITE_B32_gfx9 %1, %0, 0, 0, implicit $exec :: (store (s32))\n"
+    module = tiny_mir.module(
+        ([1], "%0:vgpr_32 = COPY $vgpr0\n%1:vgpr_32 = V_XOR_B32_e32 32, %0, implicit $exec"),
+        (
+            [],
+            f"$exec = S_MOV_B64 1\n{store}%2:sreg_32 = V_READLANE_B32 %1, 5\n$exec = S_MOV_B64 -1\n{store}S_ENDPGM 0, implicit %2",
+        ),
+    )
+    edited = recompute(module.functions[0], {1})
+    assert str(edited).count("V_XOR") == 3
+    assert Reference(module).first_difference(replace(module, functions=(edited,))) is None
+
+
+def test_operands_of_inline_assembly_are_pinned_only_if_it_is_empty():
+    (function,) = tiny_mir.module(
+        ([], 'INLINEASM &"v_not_b32 $0, 1", 1, 10, def %0:vgpr_32\nINLINEASM &"", 1, 10, def %1:vgpr_32')
+    ).functions
+    assert unpinnable(function) == {0}

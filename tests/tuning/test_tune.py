@@ -219,3 +219,47 @@ def test_an_earlier_runs_alternatives_do_not_linger(embedded, tiles, tmp_path):
         "settings-only",
         "notes",
     }
+
+
+def tiles_with(embedded, folder, declaration, statement):
+    """The HIP example with one more statement before its loops."""
+    source = (
+        (EXAMPLES / "tiles.hip")
+        .read_text()
+        .replace("constexpr int ROWS", f"{declaration}\nconstexpr int ROWS")
+    )
+    source = source.replace("  float16 sums", f"  {statement}\n  float16 sums")
+    return hip_to_ir(embedded, write(folder / "k.hip", source), folder / "k.ll")
+
+
+def test_a_module_with_a_call_never_goes_through_mir(llvm, embedded, tmp_path):
+    """Resumed from MIR, the callee stops saving the registers that its caller still relies on."""
+    helper = "__attribute__((device, noinline)) int helper(const volatile int *p) { return *p; }"
+    path = tiles_with(embedded, tmp_path, helper, "lane += helper((const int *)a);")
+    tuning = tune(path, tmp_path, budget=8, toolchain=llvm.spec)
+    assert tuning.round_trip is None and "has calls" in tuning.notes[-1]
+    forced = write(tmp_path / "forced.json", json.dumps({**json.loads(tuning.direct.recipe), "mir": {}}))
+    with pytest.raises(HotloopError, match="has calls"):
+        replay(path, forced)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_searched"),
+    [
+        (r"ds_read_b32 %0, %1", False),
+        (r"s_nop 0\n\tglobal_load_dword %0, %1, s[0:1]", False),
+        (r"ds_read_b32 %0, %1\n\ts_waitcnt lgkmcnt(0)\n", True),
+        (r"v_not_b32 %0, %1", True),
+    ],
+)
+def test_inline_assembly_with_an_unfinished_result_stops_the_search(
+    llvm, embedded, tmp_path, text, is_searched
+):
+    path = tiles_with(embedded, tmp_path, "", f'asm volatile("{text}" : "=v"(lane) : "v"(lane));')
+    tuning = tune(path, budget=4, toolchain=llvm.spec)
+    assert (tuning.compiles > 1) == is_searched != any("inline assembly" in note for note in tuning.notes)
+
+
+def test_a_direct_compile_that_fails_the_verifier_is_reported(llvm, corpus):
+    tuning = tune(corpus / "kernels/llvm22/bwd16_942.ll", budget=2, toolchain=llvm.spec)
+    assert "fails LLVM's machine verifier" in tuning.notes[0] and "reproducer" in tuning.notes[0]

@@ -62,7 +62,7 @@ class _Mention:
 
     @property
     def multiplies(self) -> bool:
-        return self.matrix_op is not None and self.position in self.matrix_op.sources
+        return self.matrix_op is not None and self.position in opcodes.MATRIX_SOURCES
 
 
 def find_families(function: mir.Function, liveness: Liveness) -> list[Family]:

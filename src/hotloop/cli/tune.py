@@ -60,7 +60,7 @@ def tune(
     """
     from hotloop.report.tuning import progress_bar, show
 
-    if recipe:
+    if recipe is not None:
         for option in context.command.params:
             if (
                 option.name in _SEARCH_ONLY

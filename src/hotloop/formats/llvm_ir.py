@@ -17,7 +17,7 @@ _NAME = r'@("[^"]*"|[-\w.$]+)'
 _TRIPLE = re.compile(r'^ *target triple = "([^"]*)"', re.MULTILINE)
 _VERSIONED_ARCH = re.compile(r"amdgpu(\d+)\.(\w)(\w)-")
 _DEFINE = re.compile(rf"^ *define ([^@\n]*){_NAME}\((.*)$", re.MULTILINE)
-_GROUP = re.compile(r"^ *attributes #(\d+) = \{(.*)\}$", re.MULTILINE)
+_GROUP = re.compile(r"^ *attributes #(\d+) = \{(.*)\}[^}\n]*$", re.MULTILINE)
 _GROUP_USE = re.compile(r" #(\d+)\b")
 _STRING_ATTRIBUTE = re.compile(r'"([^"]+)"(?:="([^"]*)")?')
 _IDENT = re.compile(r'!\{!"([^"]*clang version (\d+\.\d+\.\d+)[^"]*)"\}')
@@ -28,6 +28,11 @@ _VISIBLE_VARIABLE = re.compile(
     re.MULTILINE,
 )
 _LOCAL_LINKAGE = re.compile(r"\b(private|internal|linkonce|linkonce_odr|available_externally)\b")
+_ASM_WITH_RESULT = re.compile(r'\basm(?: [a-z]+)* "([^"]+)", "=')
+_SLOW_RESULT = re.compile(
+    r"(?:(?<=\\0[9A])|\b)(?:ds|buffer|global|flat|scratch|s_load|s_buffer|v_s?mfmac?|v_s?wmmac?)_\w+"
+)
+_FULL_WAIT = re.compile(r"s_waitcnt(?: \w+\(0\))+(?:\s|\\0[9A])*$")
 _KEEP = "@llvm.used = appending "
 
 
@@ -109,6 +114,17 @@ class Module:
         )
 
     @cached_property
+    def unfinished_asm(self) -> str | None:
+        """An instruction in inline assembly whose result is not yet there when the statement ends.
+
+        LLVM takes such a result as ready, and may copy or spill it before the user's own wait or nops.
+        """
+        for text in _ASM_WITH_RESULT.findall(self.text):
+            if (slow := _SLOW_RESULT.search(text)) and ("mfma" in text or not _FULL_WAIT.search(text)):
+                return slow[0]
+        return None
+
+    @cached_property
     def _debug_nodes(self) -> dict[str, str]:
         return dict(_METADATA.findall(self.text))
 
@@ -127,7 +143,7 @@ class Module:
             else None
         )
 
-    def with_attributes(self, attributes: Mapping[str, str], *, kernels_only: bool = True) -> str:
+    def with_attributes(self, attributes: Mapping[str, str]) -> str:
         """The text with string attributes set on each kernel, through new groups that nothing else shares."""
         if not attributes:
             return self.text
@@ -139,7 +155,7 @@ class Module:
 
         def redefine(match: re.Match[str]) -> str:
             definition = _definition(match)
-            if kernels_only and not definition.is_kernel:
+            if not definition.is_kernel:
                 return match[0]
             old = "" if definition.group is None else self._groups[definition.group]
             body = " ".join(

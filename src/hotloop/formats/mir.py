@@ -172,6 +172,11 @@ class Instruction:
         return opcodes.is_plain_load(self.opcode) and bool(self.memory) and not _ORDERED.search(self.memory)
 
     @property
+    def is_opaque_asm(self) -> bool:
+        """Whether this is inline assembly with instructions in it, whose hazards LLVM cannot see."""
+        return self.opcode.startswith("INLINEASM") and self.operands[0] != '&""'
+
+    @property
     def debug_location(self) -> str | None:
         """The metadata node that gives the source line: `!12`, or an inline `!DILocation(...)`."""
         last = self.operands[-1] if self.operands else ""

@@ -61,6 +61,8 @@ def measure_content(source: Content, options: Options) -> Stats:
         processor(options.mcpu)
     if options.dynamic_lds < 0:
         raise HotloopError(f"dynamic LDS cannot be {options.dynamic_lds} bytes")
+    if options.toolchain != "auto":
+        _check_toolchain_name(options.toolchain)
     provenance = None
     with about(source.name):
         if source.kind is Kind.ASSEMBLY:
@@ -93,7 +95,13 @@ def measure_content(source: Content, options: Options) -> Stats:
     )
 
 
-# These two import late: measuring assembly is quicker than loading what they need.
+# These import late: measuring assembly is quicker than loading what they need.
+
+
+def _check_toolchain_name(spec: str) -> None:
+    from hotloop.toolchain.discovery import Toolchains
+
+    Toolchains(spec)
 
 
 def _compiled(source: Content, options: Options) -> tuple[Program, Provenance]:

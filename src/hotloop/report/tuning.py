@@ -83,7 +83,13 @@ def _figures(page: Page, tuning: Tuning) -> None:
     }
     for name in (function.name for function in tuning.direct.functions):
         rows = [
-            (label, *(getattr(function, column) for column in _COLUMNS))
+            (
+                label,
+                *(
+                    getattr(function, c) if function.occupancy or c.startswith("loop") else "-"
+                    for c in _COLUMNS
+                ),
+            )
             for label, functions in builds.items()
             for function in functions or ()
             if function.name == name

@@ -52,9 +52,14 @@ PACKED_NEGATE = (1, 2)
 PACKED_SELECT = (4, 8)
 
 # These read or write lanes that EXEC has switched off, which a COPY leaves alone.
-_CROSS_LANE = re.compile(r"READLANE|WRITELANE|READFIRSTLANE|PERMLANE|PERMUTE|SWIZZLE|_dpp|DPP|INLINEASM")
+_CROSS_LANE = re.compile(
+    r"READLANE|WRITELANE|READFIRSTLANE|PERMLANE|PERMUTE|SWIZZLE|_TR_B|_dpp|DPP|INLINEASM"
+)
 # These make a later pass change EXEC round their operands' definitions.
 _WHOLE_WAVE = re.compile(r"WWM|WQM|SET_INACTIVE|WHOLE_WAVE")
+
+
+MATRIX_SOURCES = (1, 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +68,6 @@ class MatrixOp:
 
     shape: str
     accumulator: int
-    sources: tuple[int, int] = (1, 2)
 
 
 @cache
@@ -84,7 +88,7 @@ def agpr_form(opcode: str) -> str:
 def agpr_operands(opcode: str) -> tuple[int, ...]:
     """The positions known to take an AGPR; for an MFMA, once it is in its AGPR form."""
     if op := matrix_op(opcode):
-        return (0, *op.sources, op.accumulator)
+        return (0, *MATRIX_SOURCES, op.accumulator)
     return next((positions for pattern, positions in _EITHER_BANK if pattern.fullmatch(opcode)), ())
 
 
@@ -113,6 +117,10 @@ def is_address_arithmetic(opcode: str) -> bool:
 
 def packed_sources(opcode: str) -> int:
     return 3 if "FMA" in opcode else 2
+
+
+def is_call(opcode: str) -> bool:
+    return opcode.startswith(("SI_CALL", "SI_TCRETURN"))
 
 
 def is_addition(opcode: str) -> bool:

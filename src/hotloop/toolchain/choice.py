@@ -8,7 +8,9 @@ from hotloop.errors import HotloopError
 from hotloop.formats.llvm_ir import Module
 from hotloop.toolchain import probes
 from hotloop.toolchain.base import Toolchain
-from hotloop.toolchain.discovery import HOW_TO_GET, KINDS, Toolchains
+from hotloop.toolchain.discovery import HOW_TO_GET, KINDS, Toolchains, major_version
+
+_EMBEDDED_LLVM = 22
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,14 +25,20 @@ def choose(toolchains: Toolchains, module: Module, cpu: str) -> Choice:
     maker = _maker(module)
     usable = []
     for toolchain in toolchains.each(*kinds):
-        if _may_have_made(toolchain, module) and probes.supports_cpu(toolchain, cpu):
+        # With nothing to go by, an old LLVM that happens to be on PATH is a poor guess.
+        is_guess = toolchains.is_auto and not maker and major_version(toolchain) < _EMBEDDED_LLVM
+        if _may_have_made(toolchain, module) and not is_guess and probes.supports_cpu(toolchain, cpu):
             reason = f"the input was made by {maker}" if maker else "the input does not name its compiler"
             return Choice(toolchain, reason if toolchains.is_auto else "chosen with --toolchain", proxy=False)
         usable.append(toolchain)
     # A stand-in should at least read the input as it is spelled.
-    for toolchain in sorted(
-        usable, key=lambda other: module.has_versioned_triple and not other.versioned_triples
-    ):
+    usable.sort(
+        key=lambda other: (
+            module.has_versioned_triple and not other.versioned_triples,
+            major_version(other) < _EMBEDDED_LLVM,
+        )
+    )
+    for toolchain in usable:
         if probes.supports_cpu(toolchain, cpu):
             return Choice(toolchain, f"the input was made by {maker or 'a newer LLVM'}", proxy=True)
     tried = ", ".join(str(toolchain.identity) for toolchain in usable) or "no toolchain was found"

@@ -73,7 +73,8 @@ def c_function(library: str, name: str, result: Any, *arguments: Any) -> Any:
     pointer = address(library, name)
     if not pointer:
         raise SystemExit(f"error: this build of Triton has no {name}")
-    return ctypes.CFUNCTYPE(result, *arguments)(pointer)
+    # The GIL stays held: LLVM may call exit(), and pybind11's destructors then need it.
+    return ctypes.PYFUNCTYPE(result, *arguments)(pointer)
 
 
 def set_options(library: str, options: list[str]) -> None:
@@ -187,7 +188,8 @@ class Job:
         return str(llvm.translate_to_asm(source, *self.machine(source), self.fp_fusion, False, False))
 
     def resume(self) -> str:
-        machine = self.machine(self.text())
+        embedded_ir = self.text().removeprefix("--- |").partition("\n...\n")[0]
+        machine = self.machine(embedded_ir.replace("\n  ", "\n"))
         set_options(CORE, self.llvm_options)
         return str(llvm.translate_mir_to_asm(str(self.input), *machine, self.fp_fusion, False, True))
 

@@ -13,9 +13,10 @@ from hotloop.errors import HotloopError
 from hotloop.experiment.subject import Subject
 from hotloop.formats import assembly, llvm_ir, mir
 from hotloop.formats.program import Program
+from hotloop.targets import machine_opcodes as opcodes
 from hotloop.targets.occupancy import vector_budget
 from hotloop.targets.processors import processor
-from hotloop.toolchain.base import DEFAULT_SECONDS, Action
+from hotloop.toolchain.base import DEFAULT_SECONDS, Action, JobFailed
 from hotloop.toolchain.discovery import major_version
 from hotloop.tuning import edits, levers, ranking
 from hotloop.tuning.planner import Planner
@@ -27,7 +28,7 @@ _FIRST_TO_READ_MMRA = 23
 
 
 class Rejected(Exception):
-    """A build compiled, and failed one of hotloop's own checks."""
+    """A build fails one of hotloop's own checks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,14 +55,20 @@ class Builder:
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
     @cached_property
-    def direct(self) -> tuple[str, float, bool]:
-        """The direct compile's assembly, its time in seconds, and whether it passes the machine verifier."""
-        if Action.LIST_OPTIONS in self.subject.toolchain.actions:
-            try:
-                return *self.subject.compile((VERIFY,)), True
-            except HotloopError:
-                pass  # the plain compile either works, or gives the better message
-        return *self.subject.compile(), False
+    def direct(self) -> tuple[str, float, str | None]:
+        """The direct compile's assembly, its time in seconds, and the machine verifier's complaint."""
+        if Action.LIST_OPTIONS not in self.subject.toolchain.actions:
+            return *self.subject.compile(), None
+        try:
+            return *self.subject.compile((VERIFY,)), None
+        except HotloopError as error:  # the plain compile either works, or fails with the better message
+            failure = error.__cause__
+            complaint = (
+                f"{failure} (reproducer: {failure.reproducer})"
+                if isinstance(failure, JobFailed)
+                else error.cause
+            )
+            return *self.subject.compile(), complaint
 
     @cached_property
     def direct_program(self) -> Program:
@@ -94,6 +101,9 @@ class Builder:
                     if kernel.is_told_dynamic_lds_size:
                         text = mir.with_dynamic_lds(text, kernel.name)
                 module = mir.parse(text)
+                # A caller stopped here expects its callee to save registers. Resumed, the callee does not.
+                if any(opcodes.is_call(i.opcode) for f in module.functions for i in f.instructions()):
+                    raise Rejected("the module has calls, whose saved registers MIR does not carry over")
                 planners = {
                     f.name: Planner(f, self.budgets[f.name])
                     for f in module.functions
@@ -108,6 +118,10 @@ class Builder:
         """Assembly that passed the machine verifier: from `module` if there is one, or else from the IR."""
         if levers.UNIFORM_BRANCHES in settings and self.diverges:
             raise Rejected(f"{levers.UNIFORM_BRANCHES} is not safe where lanes take different branches")
+        if (settings or module) and (mnemonic := self.subject.module.unfinished_asm):
+            raise Rejected(
+                f"inline assembly has {mnemonic}, whose result a new allocation could move too early"
+            )
         options = (VERIFY, *levers.options(settings))
         attributes = tuple(levers.attributes(settings).items())
         if module is not None:

@@ -21,6 +21,7 @@ def unpinnable(function: mir.Function) -> set[int]:
         for instruction in block.instructions
         for position, operand in instruction.registers
         if operand.is_implicit
+        or instruction.is_opaque_asm
         or mir.subregister_parts(operand.subregister, 1) is None
         or (
             block.number in narrowed

@@ -111,6 +111,7 @@ def recompute(function: mir.Function, registers: Set[int]) -> mir.Function:
     if not registers:
         return function
     definitions = _definitions(function, registers)
+    narrowed = narrowed_blocks(function)
     classes: dict[int, str] = {}
     first_number = max(function.classes) + 1
 
@@ -137,8 +138,18 @@ def recompute(function: mir.Function, registers: Set[int]) -> mir.Function:
             return result
 
         for row, instruction in enumerate(block.instructions):
-            if instruction.is_debug or instruction.numbers.isdisjoint(registers):
+            # A value made under a partial mask serves only the lanes that are on, until the mask changes.
+            all_lanes = block.number not in narrowed or opcodes.stays_in_lane(instruction.opcode)
+            if (
+                instruction.is_debug
+                or instruction.is_opaque_asm
+                or instruction.writes_exec
+                or not all_lanes
+                or instruction.numbers.isdisjoint(registers)
+            ):
                 yield instruction
+                if instruction.writes_exec:
+                    recent.clear()
                 continue
             before: list[mir.Instruction] = []
             operands = list(instruction.operands)

@@ -70,14 +70,13 @@ class Search:
         self.compiles = 1
         bar = Bar({function.name: function for function in direct.figures}, limits.min_occupancy)
         self.strategy = Strategy(Space(), bar, direct, 0, limits.seed)
-        seconds, verified, _ = self.trials.direct_compile()
+        seconds, complaint, _ = self.trials.direct_compile()
         self.trials.builder.seconds = limits.timeout or max(
             _LEAST_SECONDS, math.ceil(_SLOWDOWN_ALLOWED * seconds)
         )
-        if not verified:
-            self.notes.append(
-                "The direct compile did not pass LLVM's machine verifier, or the toolchain cannot run it."
-            )
+        if complaint:
+            self.compiles += 1
+            self.notes.append(f"The compiler's own code fails LLVM's machine verifier: {complaint}")
         if not ranking.total(direct.figures, "waste"):
             self.notes.append(
                 "The direct compile has no scratch and no moves in loops, so there is nothing to search for."

@@ -34,7 +34,7 @@ class Trial:
 
 class DirectCompile(NamedTuple):
     seconds: float
-    verified: bool  # by the machine verifier
+    complaint: str | None  # of the machine verifier
     diverges: bool  # some branch is not taken by all lanes together
 
 
