@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from hotloop.measure.diff import Diff, diff
     from hotloop.measure.doctor import Doctor, doctor
     from hotloop.measure.stats import Stats, stats
-    from hotloop.tuning.job import replay, tune
+    from hotloop.tuning.job import tune
+    from hotloop.tuning.replay import replay
     from hotloop.tuning.result import Build, Interrupted, Tuning
 
 __all__ = [
@@ -36,7 +37,8 @@ _HOMES = {
     "measure.diff": ("Diff", "diff"),
     "measure.doctor": ("Doctor", "doctor"),
     "measure.stats": ("Stats", "stats"),
-    "tuning.job": ("replay", "tune"),
+    "tuning.job": ("tune",),
+    "tuning.replay": ("replay",),
     "tuning.result": ("Build", "Interrupted", "Tuning"),
 }
 

@@ -88,6 +88,8 @@ class Builder:
         }
 
     def lowering(self, settings: levers.Settings) -> Lowering:
+        if Action.RESUME not in self.subject.toolchain.actions:
+            raise Rejected(f"{self.subject.toolchain.identity} cannot resume MIR")
         early = levers.early(settings)
         name = tuple(sorted(early.items()))
         with self._locks[name]:

@@ -5,7 +5,7 @@ None of them changes what a kernel computes or how it is launched.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from hotloop.errors import HotloopError
@@ -97,7 +97,7 @@ def options(settings: Settings) -> tuple[str, ...]:
     )
 
 
-def stock_line(settings: Settings, kind: str, present: Mapping[str, str]) -> str | None:
+def stock_line(settings: Settings, kind: str, present: Container[str]) -> str | None:
     """What to paste to get these settings without hotloop, or None if a user's build cannot say them.
 
     `present` has the attributes that the kernels already carry, which an option would not override.

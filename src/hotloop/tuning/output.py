@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hotloop.errors import HotloopError
 from hotloop.files import StrPath, same_file, write_atomically
+from hotloop.tuning.result import Build
 
 ALTERNATIVES = 3
 _BUILDS = ("best", "direct", "settings-only", *(f"alternative-{n}" for n in range(1, ALTERNATIVES + 1)))
@@ -28,13 +29,14 @@ class OutputFolder:
             if file.is_dir() or any(same_file(file, kept) for kept in keep):
                 raise HotloopError("is in the way of an output", file=file, fix="Choose another --out.")
 
-    def write(self, builds: Mapping[str, Sequence[bytes]], *, remove_others: bool = False) -> tuple[str, ...]:
+    def write(self, builds: Mapping[str, Build], *, remove_others: bool = False) -> tuple[str, ...]:
         """Write each build's assembly, code object and recipe. Others from an earlier run would mislead."""
         written: list[str] = []
         for build in _BUILDS:
             files = self._files(build)
-            if build in builds:
-                for file, data in zip(files, builds[build], strict=True):
+            if made := builds.get(build):
+                contents = made.assembly.encode(), made.code_object, made.recipe.encode()
+                for file, data in zip(files, contents, strict=True):
                     if not (self.recipe and same_file(file, self.recipe)):
                         write_atomically(file, data)
                 written += map(str, files)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -71,6 +72,10 @@ class Recipe:
             "assembly_sha256": self.assembly_sha256,
         }
         return json.dumps(fields, indent=2) + "\n"
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def read(path: StrPath) -> Recipe:

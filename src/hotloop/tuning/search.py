@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from hotloop.errors import HotloopError
 from hotloop.tuning import ranking
 from hotloop.tuning.plan import Plan
 from hotloop.tuning.ranking import Bar
@@ -29,6 +30,16 @@ class Limits:
     jobs: int
     timeout: float | None
     min_occupancy: int | None
+
+    def __post_init__(self) -> None:
+        for name, most in {
+            "budget": 100_000,
+            "jobs": 4096,
+            "timeout": 1_000_000,
+            "min_occupancy": 20,
+        }.items():
+            if (value := getattr(self, name)) is not None and not 0 < value <= most:
+                raise HotloopError(f"{name} must be more than 0 and at most {most:,}, not {value}")
 
 
 @dataclass(slots=True)

@@ -1,0 +1,55 @@
+"""From checked assembly to what the user gets: a code object, a recipe and a line to paste."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hotloop.errors import HotloopError
+from hotloop.experiment.subject import Subject
+from hotloop.toolchain.base import Action, Toolchain
+from hotloop.toolchain.discovery import HOW_TO_GET, Toolchains
+from hotloop.tuning import levers, recipe
+from hotloop.tuning.ranking import Figures
+from hotloop.tuning.recipe import Changes, Recipe
+from hotloop.tuning.result import Build
+
+
+def package(
+    subject: Subject,
+    toolchains: Toolchains,
+    changes: Changes,
+    figures: tuple[Figures, ...],
+    text: str,
+    account: Sequence[str],
+) -> Build:
+    toolchain, provenance = subject.toolchain, subject.provenance
+    made = Recipe(
+        input_sha256=subject.sha256,
+        stage=provenance.stage,
+        cpu=subject.cpu,
+        fp_fusion=provenance.fp_fusion,
+        toolchain=toolchain.identity,
+        changes=changes,
+        assembly_sha256=recipe.digest(text.encode()),
+    )
+    stock_options = None
+    if changes.mir is None and not provenance.proxy:
+        present = {name for kernel in subject.module.kernels for name in subject.module.attributes(kernel)}
+        stock_options = levers.stock_line(changes.settings, toolchain.identity.kind, present)
+    return Build(
+        functions=figures,
+        changes=tuple(account),
+        stock_options=stock_options,
+        assembly=text,
+        code_object=_linker(toolchain, toolchains).run(subject.job(Action.LINK, text)),
+        recipe=made.dumps(),
+    )
+
+
+def _linker(toolchain: Toolchain, toolchains: Toolchains) -> Toolchain:
+    """Distributions package lld apart from LLVM. Assembling and linking change no instruction."""
+    if Action.LINK in toolchain.actions:
+        return toolchain
+    if embedded := toolchains.of_kind("embedded"):
+        return embedded[0]
+    raise HotloopError(f"{toolchain.identity} has no llvm-mc and ld.lld", fix=HOW_TO_GET["embedded"])

@@ -1,0 +1,84 @@
+"""`replay`: building what a recipe says, with no search."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from hotloop.errors import HotloopError, about
+from hotloop.experiment import subject as subjects
+from hotloop.files import StrPath
+from hotloop.formats import content
+from hotloop.toolchain.base import JobFailed, Toolchain
+from hotloop.toolchain.discovery import Toolchains
+from hotloop.tuning import recipe
+from hotloop.tuning.builder import Builder, Rejected
+from hotloop.tuning.output import OutputFolder
+from hotloop.tuning.package import package
+from hotloop.tuning.recipe import Changes, Recipe
+from hotloop.tuning.result import Build, Tuning
+
+_TUNE_AGAIN = "Run `hotloop tune` without --recipe to make a new one."
+
+
+def replay(
+    file: StrPath,
+    recipe_file: StrPath,
+    out: StrPath | None = None,
+    *,
+    toolchain: str = "auto",
+    mcpu: str | None = None,
+) -> Tuning:
+    """Build the LLVM IR in `file` as a recipe says. The result must be the assembly that the recipe names."""
+    source, wanted = content.read(file), recipe.read(recipe_file)
+    folder = None if out is None else OutputFolder(Path(out), keep=[file], recipe=recipe_file)
+    with Toolchains(toolchain) as toolchains:
+        with about(recipe_file):
+            if recipe.digest(source.data) != wanted.input_sha256:
+                raise HotloopError(f"was made for another input than {source.name}", fix=_TUNE_AGAIN)
+            if mcpu not in (None, wanted.cpu):
+                raise HotloopError(f"was made for {wanted.cpu}, not {mcpu}", fix=_TUNE_AGAIN)
+            toolchains.keep_only(_toolchain_of(wanted, toolchains))
+        subject = subjects.load(
+            source,
+            toolchains,
+            mcpu=wanted.cpu,
+            stage=wanted.stage,
+            fp_fusion=wanted.fp_fusion,
+            respell_ir=True,
+        )
+        builder = Builder(subject)
+
+        def build(changes: Changes) -> Build:
+            text, account = builder.checked_build(changes)
+            return package(subject, toolchains, changes, builder.figures(text), text, account)
+
+        direct = build(Changes({}))
+        try:
+            best = build(wanted.changes)
+            if recipe.digest(best.assembly.encode()) != wanted.assembly_sha256:
+                raise Rejected("it gives other assembly than it did when it was made")
+        except (Rejected, JobFailed, HotloopError) as error:
+            raise HotloopError(f"cannot be applied: {error}", file=recipe_file, fix=_TUNE_AGAIN) from error
+    provenance = subject.provenance
+    return Tuning(
+        input=source.name,
+        cpu=subject.cpu,
+        compiled_by=provenance if provenance.proxy else replace(provenance, reason="named by the recipe"),
+        best=best,
+        direct=direct,
+        compiles=1 + (2 if wanted.changes.mir is not None else bool(wanted.changes.settings)),
+        files=folder.write({"best": best}) if folder else (),
+    )
+
+
+def _toolchain_of(wanted: Recipe, toolchains: Toolchains) -> Toolchain:
+    found = list(toolchains.each(wanted.toolchain.kind if toolchains.is_auto else toolchains.kind))
+    for candidate in found:
+        if candidate.identity == wanted.toolchain:
+            return candidate
+    others = ", ".join(str(candidate.identity) for candidate in found)
+    raise HotloopError(
+        f"was made with {wanted.toolchain}, " + (f"not {others}" if others else "which was not found"),
+        fix="Name that toolchain with --toolchain, or tune again without --recipe.",
+    )
