@@ -46,7 +46,7 @@ def openings(kernel: Prospects) -> list[KernelPlan]:
         choices = [
             _take(kernel, accumulators + invariants, BANK_SIZE),
             _take(kernel, accumulators, min(BANK_SIZE, _width(kernel, accumulators)) * 3 // 4),
-            _take(kernel, invariants + accumulators, BANK_SIZE * 7 // 8),
+            _take(kernel, invariants + accumulators, BANK_SIZE),
             operands,
         ]
     plain = [KernelPlan(unpack=kernel.pairing_copies > 0, pins=tuple(sorted(pins))) for pins in choices]
@@ -58,7 +58,7 @@ def openings(kernel: Prospects) -> list[KernelPlan]:
         [replace(plan, recompute=steps, limit=limit) for plan in plain]
         for steps in (free, len(kernel.recomputations))
     )
-    return list(dict.fromkeys([every[0], some[0], every[1], plain[0], some[1], every[2], plain[1], some[3]]))
+    return list(dict.fromkeys([every[0], some[0], every[2], every[1], plain[0], some[1], plain[1], some[3]]))
 
 
 def step(plan: KernelPlan, kernel: Prospects, figures: Figures, rng: random.Random) -> KernelPlan:

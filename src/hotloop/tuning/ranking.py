@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 # What each thing costs, in moves.
 _SCRATCH_OP = 8
-_SCRATCH_BYTE = 1 / 8
+_SCRATCH_BYTE = 1 / 4
 _INSTRUCTION = 1 / 2
 _INNER_LOOP = 4  # an instruction counts this many times more for each loop that it is nested in
 
@@ -36,8 +36,11 @@ class Figures:
 
     @property
     def waste(self) -> float:
-        """The part of the cost that a perfect allocation would not have."""
-        return _SCRATCH_OP * self.loop_scratch_ops + self.loop_moves + _SCRATCH_BYTE * self.scratch_bytes
+        """What a perfect allocation would not have.
+
+        Scratch size counts half as much as in the cost, so that it justifies fewer added moves.
+        """
+        return _SCRATCH_OP * self.loop_scratch_ops + self.loop_moves + _SCRATCH_BYTE / 2 * self.scratch_bytes
 
 
 def figures(function: FunctionStats) -> Figures:
