@@ -23,4 +23,5 @@ benchmark: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[triton,test]'
+	$(BIN)/python -m compileall -q src
 	touch $@

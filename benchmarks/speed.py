@@ -5,6 +5,7 @@ python benchmarks/speed.py [KERNEL.ll ...]
 
 from __future__ import annotations
 
+import compileall
 import json
 import os
 import re
@@ -19,7 +20,8 @@ from hotloop.formats import respell
 from hotloop.formats.llvm_ir import Module
 from hotloop.toolchain.discovery import Toolchains
 
-EXAMPLE = Path(__file__).resolve().parent.parent / "examples/attention_backward.ll"
+ROOT = Path(__file__).resolve().parent.parent
+EXAMPLE = ROOT / "examples/attention_backward.ll"
 
 # Runs the command, then reports what this process used apart from the compilers that it started.
 METERED = """
@@ -98,6 +100,7 @@ def stats(folder: Path) -> None:
 
 
 def main() -> None:
+    compileall.compile_dir(ROOT / "src", quiet=1)  # as an installation does
     print("| Search of | Outside the compiler | `-j 1` / `-j 2` | Repeated / first | Peak memory |")
     print("|---|---|---|---|---|")
     for kernel in [Path(name) for name in sys.argv[1:]] or [EXAMPLE]:

@@ -211,7 +211,7 @@ def test_an_input_is_never_overwritten(tiles, tmp_path):
 
 def test_an_earlier_runs_alternatives_do_not_linger(embedded, tiles, tmp_path):
     (tmp_path / "others").mkdir()
-    for name in ("alternative-3.s", "alternative-3.recipe.json", "notes.txt"):
+    for name in ("alternative-2.s", "alternative-2.recipe.json", "notes.txt"):
         write(tmp_path / "others" / name, "old")
     tune(tiles, tmp_path, budget=1, toolchain="embedded")
     assert {path.name.partition(".")[0] for path in (tmp_path / "others").iterdir()} == {

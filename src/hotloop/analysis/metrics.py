@@ -128,9 +128,9 @@ def _vgprs(kernel: Kernel, function: Function | None, cpu: Processor) -> int:
     most = kernel.vector_registers - (kernel.agprs if cpu.unified_agprs else 0)
     if not function or not kernel.agprs:
         return most
-    named = function.vgprs_named()
-    hidden = most - 4 < named if cpu.unified_agprs else most == kernel.agprs
-    return min(named, most) if hidden else most
+    # A callee may use the rest, so the code is only asked about what the metadata leaves open.
+    least = most - 3 if cpu.unified_agprs else 1 if most == kernel.agprs else most
+    return function.vgprs_named(range(max(least, 1), most + 1)) or most
 
 
 def _function(function: Function, cpu: Processor, scratch_descriptor: str | None) -> FunctionStats:

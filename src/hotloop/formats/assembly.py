@@ -24,6 +24,7 @@ _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _OCTAL_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _LONG_JUMP = re.compile(r"\(([\w.$]+)-\.Lpost_(?:get|add)pc\d+\)")
 _INTRINSIC_CALL = re.compile(r"\b(llvm\.[\w.]+)@(?:gotpc)?rel32")
+_LINE_INFORMATION = re.compile(r"\n(?:\t\.(?:loc|byte|long|quad|short)\t|\.Ltmp\d+:).*")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CUT_SHORT = "Write the whole file again."
 
@@ -44,6 +45,11 @@ _ALLOCATION_FIELDS = {
 def target(text: str) -> program.Target:
     match = _TARGET.search(text)
     return program.target(match[1]) if match else program.Target("amdgcn-amd-amdhsa", "", ())
+
+
+def without_line_information(text: str) -> str:
+    """The same program, which is quicker to read."""
+    return _LINE_INFORMATION.sub("", text)
 
 
 def unlowered_intrinsic(text: str) -> str | None:

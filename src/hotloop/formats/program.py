@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from hotloop.errors import HotloopError
 
 _TARGET_ID = re.compile(r"(amd\w[\w.]*-\w*-amdhsa)-\w*-(gfx[\w-]+?)((?::\w+[+-])*)")
-_VGPR = re.compile(r"v(?<![\w.]v)(?:\[\d+:)?(\d+)")
 _SCRATCH_BASE = re.compile(r"s(\d+), s\1, s\d+")
 
 # What the register allocator decides. The rest of a kernel's metadata is its interface.
@@ -45,10 +44,12 @@ class Function:
     jumps: Mapping[int, int]  # from the index of each branch to the index of its target
     labels: Mapping[int, str]
 
-    def vgprs_named(self) -> int:
-        """One more than the highest VGPR that an operand names."""
-        operands = " ".join(instruction.operands for instruction in self.instructions)
-        return max((int(number) + 1 for number in set(_VGPR.findall(operands))), default=0)
+    def vgprs_named(self, among: range) -> int | None:
+        """The greatest count in `among` whose last VGPR an operand ends with."""
+        operands = " ".join([instruction.operands for instruction in self.instructions])
+        return next(
+            (n for n in reversed(among) if re.search(rf"v(?<![\w.]v)(?:\[\d+:)?{n - 1}\b", operands)), None
+        )
 
     def writes_exec(self) -> bool:
         return any(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hotloop.measure.doctor import Doctor
-from hotloop.report.text import Page
+from hotloop.report import text
 from hotloop.toolchain.base import Action
 
 _ABILITIES = {
@@ -19,19 +19,18 @@ _ABILITIES = {
 
 
 def show(doctor: Doctor) -> None:
-    page = Page()
     for found in doctor.toolchains:
-        page.line(found.name, "bold")
+        text.line(found.name, "bold")
         rows = {
             "select with": [f"--toolchain {found.toolchain}"],
-            "can": [text for action, text in _ABILITIES.items() if action in found.capabilities],
-            "cannot": [text for action, text in _ABILITIES.items() if action not in found.capabilities],
+            "can": [words for action, words in _ABILITIES.items() if action in found.capabilities],
+            "cannot": [words for action, words in _ABILITIES.items() if action not in found.capabilities],
             "targets": [*found.cpus] or ["none that were tried"],
             "schedulers": [*found.schedulers],
         }
         for label, items in rows.items():
             if items:
-                page.line(f"  {label:<12} {', '.join(items)}")
-        page.line()
-    page.notes(doctor.notes)
-    page.line(f"Cache: {doctor.cache}")
+                text.line(f"  {label:<12} {', '.join(items)}")
+        text.line()
+    text.notes(doctor.notes)
+    text.line(f"Cache: {doctor.cache}")

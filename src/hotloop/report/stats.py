@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hotloop.analysis.metrics import Counts, FunctionStats, KernelStats
 from hotloop.measure.stats import Stats
-from hotloop.report.text import Page
+from hotloop.report import text
 
 _ROWS = {
     "instructions": "instructions",
@@ -22,20 +22,19 @@ _MOST_LOOPS = 6  # in one table
 
 
 def show(stats: Stats, *, everything: bool) -> None:
-    page = Page()
-    page.line(f"{stats.file}: {stats.cpu}")
-    page.provenance(stats.compiled_by)
-    page.notes(stats.notes)
+    text.line(f"{stats.file}: {stats.cpu}")
+    text.provenance(stats.compiled_by)
+    text.notes(stats.notes)
     for function in (*stats.kernels, *stats.functions):
-        page.line()
+        text.line()
         if isinstance(function, KernelStats):
-            _resources(page, function)
+            _resources(function)
         else:
-            page.line(f"{function.name} (not a kernel)", "bold")
+            text.line(f"{function.name} (not a kernel)", "bold")
         if function.total:
-            _counts(page, function, function.total, everything)
+            _counts(function, function.total, everything)
         if lines := function.lines[: None if everything else _MOST_LINES]:
-            page.table(
+            text.table(
                 ("source line", "loop scratch ops", "loop moves", "all scratch ops", "all moves"),
                 (
                     (f"{at.file}:{at.line}", at.loop_scratch_ops, at.loop_moves, at.scratch_ops, at.moves)
@@ -44,17 +43,17 @@ def show(stats: Stats, *, everything: bool) -> None:
             )
 
 
-def _resources(page: Page, kernel: KernelStats) -> None:
+def _resources(kernel: KernelStats) -> None:
     stack = " and a dynamic stack" * kernel.dynamic_stack
-    page.line(kernel.name, "bold")
-    page.line(
+    text.line(kernel.name, "bold")
+    text.line(
         f"{kernel.vgpr} VGPRs, {kernel.agpr} AGPRs, {kernel.sgpr} SGPRs, "
         f"{kernel.scratch_bytes:,} bytes of scratch{stack}, {kernel.lds_bytes:,} bytes of LDS"
     )
-    page.line(f"occupancy {kernel.occupancy}, limited by {' and '.join(kernel.occupancy_limited_by)}")
+    text.line(f"occupancy {kernel.occupancy}, limited by {' and '.join(kernel.occupancy_limited_by)}")
 
 
-def _counts(page: Page, function: FunctionStats, total: Counts, everything: bool) -> None:
+def _counts(function: FunctionStats, total: Counts, everything: bool) -> None:
     columns = [("total", total)]
     if len(function.loops) > 1 and function.in_loops:
         columns.append(("in loops", function.in_loops))
@@ -82,4 +81,4 @@ def _counts(page: Page, function: FunctionStats, total: Counts, everything: bool
             ("",),
             *((opcode, *(counts.opcodes.get(opcode, 0) for counts in shown)) for opcode in opcodes),
         ]
-        page.table(("", *titles), rows)
+        text.table(("", *titles), rows)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hotloop.report.text import Page
+from hotloop.report import text
 from hotloop.tuning.result import Tuning
 
 _COLUMNS = {
@@ -39,41 +39,40 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
 
 
 def show(tuning: Tuning) -> None:
-    page = Page()
-    page.line(f"{tuning.input}: {tuning.cpu}, {tuning.compiles} compile{'s' * (tuning.compiles > 1)}")
-    page.provenance(tuning.compiled_by)
+    text.line(f"{tuning.input}: {tuning.cpu}, {tuning.compiles} compile{'s' * (tuning.compiles > 1)}")
+    text.provenance(tuning.compiled_by)
     if tuning.interrupted:
-        page.line("Interrupted: this is the best so far. Run the same command again to resume.", "yellow")
-    _figures(page, tuning)
+        text.line("Interrupted: this is the best so far. Run the same command again to resume.", "yellow")
+    _figures(tuning)
 
-    page.line()
+    text.line()
     if tuning.best.changes:
-        page.line("What changed:", "bold")
+        text.line("What changed:", "bold")
         for change in tuning.best.changes:
-            page.line(f"  - {change}")
+            text.line(f"  - {change}")
     else:
-        page.line("Nothing beat the direct compile, so it is the result.", "bold")
+        text.line("Nothing beat the direct compile, so it is the result.", "bold")
     if tuning.best.stock_options:
-        page.line(f"Stock options suffice: {tuning.best.stock_options}")
+        text.line(f"Stock options suffice: {tuning.best.stock_options}")
     elif tuning.settings_only and tuning.settings_only.stock_options:
-        page.line(f'The "settings only" row needs just: {tuning.settings_only.stock_options}')
+        text.line(f'The "settings only" row needs just: {tuning.settings_only.stock_options}')
 
-    page.line()
-    page.notes(tuning.notes)
+    text.line()
+    text.notes(tuning.notes)
     for failure in tuning.failures[:_MOST_FAILURES]:
         reproducer = f" (reproducer: {failure.reproducer})" if failure.reproducer else ""
-        page.line(f"Dropped {failure.candidate}: {failure.message}{reproducer}", "yellow")
+        text.line(f"Dropped {failure.candidate}: {failure.message}{reproducer}", "yellow")
     if len(tuning.failures) > _MOST_FAILURES:
-        page.line(f"{len(tuning.failures) - _MOST_FAILURES} more were dropped; --json lists them.", "yellow")
+        text.line(f"{len(tuning.failures) - _MOST_FAILURES} more were dropped; --json lists them.", "yellow")
     if tuning.files:
         best, others = tuning.files[:3], tuning.files[3:]
-        page.line(
+        text.line(
             f"Wrote {', '.join(best)}" + (f"; other builds are in {Path(others[0]).parent}" if others else "")
         )
-    page.line("These are static counts. Nothing was timed, and values were not checked by running the code.")
+    text.line("These are static counts. Nothing was timed, and values were not checked by running the code.")
 
 
-def _figures(page: Page, tuning: Tuning) -> None:
+def _figures(tuning: Tuning) -> None:
     builds = {
         "direct": tuning.direct.functions,
         "round trip": tuning.round_trip,
@@ -95,6 +94,6 @@ def _figures(page: Page, tuning: Tuning) -> None:
             if function.name == name
         ]
         if len(name) > len("settings only"):
-            page.line(f"\n{name}", "bold")
+            text.line(f"\n{name}", "bold")
             name = ""
-        page.table((name, *_COLUMNS.values()), rows)
+        text.table((name, *_COLUMNS.values()), rows)

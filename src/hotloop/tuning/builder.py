@@ -72,7 +72,7 @@ class Builder:
 
     @cached_property
     def direct_program(self) -> Program:
-        return assembly.parse(self.direct[0])
+        return assembly.parse(assembly.without_line_information(self.direct[0]))
 
     @cached_property
     def diverges(self) -> bool:
@@ -163,7 +163,11 @@ class Builder:
 
     def figures(self, text: str) -> tuple[Figures, ...]:
         """Measure a build, provided that it has the interface of the direct compile."""
-        program = self.direct_program if text is self.direct[0] else assembly.parse(text)
+        program = (
+            self.direct_program
+            if text is self.direct[0]
+            else assembly.parse(assembly.without_line_information(text))
+        )
         self._check_interface(program)
         kernels, others = metrics.measure(program)
         return tuple(map(ranking.figures, (*kernels, *others)))

@@ -10,7 +10,7 @@ from hotloop.errors import HotloopError
 from hotloop.files import StrPath, same_file, write_atomically
 from hotloop.tuning.result import Build
 
-ALTERNATIVES = 3
+ALTERNATIVES = 2
 _BUILDS = ("best", "direct", "settings-only", *(f"alternative-{n}" for n in range(1, ALTERNATIVES + 1)))
 
 
