@@ -55,18 +55,22 @@ def quickest(*arguments: object, cache: Path) -> Usage:
     return min((hotloop(*arguments, cache=cache) for _ in range(5)), key=lambda usage: usage.seconds)
 
 
-def search(kernel: Path, folder: Path) -> None:
+def search(kernel: Path) -> tuple[Usage, Usage, Usage]:
     """Each first run has an empty cache, so it also pays for finding and probing the toolchain."""
-    tune = ("tune", kernel, "--out", folder / "out")
-    serial = hotloop(*tune, "-j", 1, cache=folder / "serial")
-    parallel = hotloop(*tune, "-j", 2, cache=folder / "parallel")
-    repeated = quickest(*tune, "-j", 2, cache=folder / "parallel")
-    outside, speed_up = serial.own_seconds / serial.seconds, serial.seconds / parallel.seconds
-    print(
-        f"| {kernel.stem} | {outside:.1%} | {speed_up:.2f} "
-        f"| {repeated.seconds / parallel.seconds:.1%} | {parallel.megabytes:.0f} MB |",
-        flush=True,
-    )
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        tune = ("tune", kernel, "--out", folder / "out")
+        serial = hotloop(*tune, "-j", 1, cache=folder / "serial")
+        parallel = hotloop(*tune, "-j", 2, cache=folder / "parallel")
+        return serial, parallel, quickest(*tune, "-j", 2, cache=folder / "parallel")
+
+
+def print_searches(name: str, searches: list[tuple[Usage, Usage, Usage]]) -> None:
+    serial, parallel, repeated = (sum(run.seconds for run in runs) for runs in zip(*searches, strict=True))
+    own = sum(runs[0].own_seconds for runs in searches)
+    megabytes = max(run.megabytes for runs in searches for run in runs)
+    ratios = f"{own / serial:.1%} | {serial / parallel:.2f} | {repeated / parallel:.1%}"
+    print(f"| {name} | {ratios} | {megabytes:.0f} MB |", flush=True)
 
 
 def repeated_kernel(text: str, copies: int) -> str:
@@ -103,9 +107,11 @@ def main() -> None:
     compileall.compile_dir(ROOT / "src", quiet=1)  # as an installation does
     print("| Search of | Outside the compiler | `-j 1` / `-j 2` | Repeated / first | Peak memory |")
     print("|---|---|---|---|---|")
+    searches = []
     for kernel in [Path(name) for name in sys.argv[1:]] or [EXAMPLE]:
-        with tempfile.TemporaryDirectory() as folder:
-            search(kernel, Path(folder))
+        searches.append(search(kernel))
+        print_searches(kernel.stem, searches[-1:])
+    print_searches("**All**", searches)
     print("\n| Kernels in the file | `stats` / `llc` | Time / a tenth's | Memory / a tenth's |")
     print("|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

@@ -31,7 +31,7 @@ def random_edits(function, rng):
     some = lambda items: frozenset(item for item in items if rng.random() < 0.6)  # noqa: E731
     blocks, registers = some(range(5)), some(function.classes)
     prepared = recompute(unpack(function, blocks), registers)
-    order = Scheduler(prepared, frozenset(), 512).orders(rng.randrange(1, 30))
+    order = Scheduler(prepared, frozenset(), {1, 2, 3}, 512).orders(rng.randrange(1, 30))
     return Edits(blocks, registers, order, some(function.classes))
 
 

@@ -14,7 +14,13 @@ from hotloop.tuning.strategy import Strategy
 from hotloop.tuning.trials import Trial
 
 KERNEL = Prospects(
-    512, 540, 60, 0, ((4, 0), (8, 8)), {Role.ACCUMULATOR: ((16, 0),) * 16, Role.INVARIANT: ((4, 0),) * 32}
+    512,
+    540,
+    60,
+    False,
+    0,
+    ((4, 0), (8, 8)),
+    {Role.ACCUMULATOR: ((16, 0),) * 16, Role.INVARIANT: ((4, 0),) * 32},
 )
 SPACE = Space(
     {name: lever.values for name, lever in LEVERS.items() if lever.weight},
@@ -35,6 +41,7 @@ def figures(moves, scratch=0, occupancy=2, instructions=100):
 def search(outcome, budget, seed):
     direct = Trial(Plan(), {}, figures(50, 64), None)
     strategy = Strategy(SPACE, Bar({"k": direct.figures[0]}), direct, budget, seed)
+    strategy.widen(SPACE)
     pending = strategy.openings()
     while pending or (pending := list(filter(None, [strategy.propose()]))):
         plan = pending.pop(0)

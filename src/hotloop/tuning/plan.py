@@ -75,6 +75,7 @@ class Prospects:
     budget: int  # vector registers that a wave may have
     peak: int  # the most that are live at once
     vgpr_peak: int  # the most in a reordered loop that would need copies to live in AGPRs
+    branchy: bool  # a loop has more than one block
     pairing_copies: int  # in loops, that unpacking would drop
     recomputations: tuple[tuple[int, int], ...]  # for each step: registers saved, loop instructions added
     families: Mapping[Role, tuple[tuple[int, int], ...]]  # for each: its width, and the copies it would need

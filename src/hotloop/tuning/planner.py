@@ -66,10 +66,17 @@ class Planner:
         return choose_recomputations(self.function, innermost, self.liveness)
 
     @cached_property
+    def looped(self) -> frozenset[int]:
+        return frozenset().union(*(loop.blocks for loop in self.loops))
+
+    @cached_property
+    def unpacked(self) -> mir.Function:
+        return unpack(self.function, self.looped)
+
+    @cached_property
     def unpacking(self) -> dict[int, int]:
         """For the blocks in loops that unpacking helps, the copies that it drops."""
-        looped = {number for loop in self.loops for number in loop.blocks}
-        pairs = zip(self.function.blocks, unpack(self.function, looped).blocks, strict=True)
+        pairs = zip(self.function.blocks, self.unpacked.blocks, strict=True)
         return {old.number: dropped for old, new in pairs if (dropped := _copies(old) - _copies(new))}
 
     @cached_property
@@ -96,6 +103,7 @@ class Planner:
             budget=self.budget,
             peak=peak,
             vgpr_peak=vgpr_peak,
+            branchy=any(len(loop.blocks) > 1 for loop in self.loops),
             pairing_copies=sum(self.unpacking.values()),
             recomputations=tuple((step.saved, step.added) for step in self.recomputations),
             families={
@@ -105,11 +113,7 @@ class Planner:
 
     def _vgpr_peak(self, function: mir.Function, liveness: Liveness) -> int:
         needs_vgprs = ~liveness.set_of(self.flexible)
-        hot = [
-            b
-            for b in function.blocks
-            if not self.loops or any(b.number in loop.blocks for loop in self.loops)
-        ]
+        hot = [b for b in function.blocks if b.number in self.looped]
         return max(
             ((live & needs_vgprs).bit_count() for b in hot for live in liveness.after_each(b)), default=0
         )
@@ -120,9 +124,9 @@ class Planner:
         registers = frozenset().union(*(step.registers for step in steps))
         blocks = frozenset(self.unpacking if plan.unpack else ())
         if (blocks, registers) not in self._prepared:
-            function = recompute(unpack(self.function, blocks), registers)
+            function = recompute(self.unpacked if blocks else self.function, registers)
             self._prepared[blocks, registers] = (
-                Scheduler(function, self.flexible, self.budget),
+                Scheduler(function, self.flexible, self.looped, self.budget),
                 Pinner(function),
             )
         scheduler, pinner = self._prepared[blocks, registers]

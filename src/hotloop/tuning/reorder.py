@@ -24,21 +24,24 @@ _REACHES = (0, 12, 40)
 class Scheduler:
     """Finds orders for one function, and keeps its work from one limit to the next.
 
-    `flexible` are the registers that can live in AGPRs at no cost. All others compete for the VGPRs.
+    `flexible` are the registers that can live in AGPRs at no cost. All others compete for the VGPRs,
+    which matters in the `looped` blocks: elsewhere, a move to a spare AGPR is cheap.
     """
 
-    def __init__(self, function: mir.Function, flexible: Set[int], budget: int) -> None:
+    def __init__(self, function: mir.Function, flexible: Set[int], looped: Set[int], budget: int) -> None:
         self.function = function
         self.flexible = flexible
+        self.looped = looped
         self.budget = budget
 
     @cached_property
     def _regions(self) -> list[_Region]:
         liveness = Liveness(self.function)
-        bound = ~liveness.set_of(self.flexible)
+        needs_vgprs = ~liveness.set_of(self.flexible)
         regions = []
         for block in self.function.blocks:
             live = liveness.after_each(block)
+            bound = needs_vgprs if block.number in self.looped else 0
             boundaries = [i for i, instruction in enumerate(block.instructions) if is_boundary(instruction)]
             for before, stop in pairwise([-1, *boundaries, len(live)]):
                 if stop - before > 2:

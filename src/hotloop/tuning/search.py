@@ -9,7 +9,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from hotloop.errors import HotloopError
-from hotloop.tuning import ranking
+from hotloop.tuning import levers, ranking
 from hotloop.tuning.plan import Plan
 from hotloop.tuning.ranking import Bar
 from hotloop.tuning.space import Space, explore, lever_values
@@ -94,10 +94,24 @@ class Search:
             )
             return
 
-        space = explore(self.trials, bar, values_future.result(), limits.budget)
+        if mnemonic := self.trials.builder.subject.module.unfinished_asm:
+            self.notes.append(
+                f"Nothing was searched: inline assembly has {mnemonic}, and a new allocation could copy its "
+                "result before it is ready. Use the intrinsic, or end a load's statement with its wait."
+            )
+            return
+
+        values = values_future.result()
+        schedulers = {name: choices for name, choices in values.items() if name == levers.SCHEDULER}
+        self.strategy = strategy = Strategy(
+            Space(schedulers), bar, direct, limits.budget - self.compiles, limits.seed
+        )
+        exploring = pool.submit(explore, self.trials, bar, values, 1 + strategy.remaining)
+        pending.extend(pool.submit(self.trials.run, plan) for plan in strategy.head_start())
+        space = exploring.result()
+        strategy.widen(space)
         self.notes += space.notes
         self.compiles += space.compiles
-        self.strategy = strategy = Strategy(space, bar, direct, limits.budget - self.compiles, limits.seed)
         pending.extend(pool.submit(self.trials.run, plan) for plan in strategy.openings())
         # Results are observed in the order of their proposal, a fixed number of trials late. That keeps the
         # workers busy, and makes the outcome the same for any number of them.

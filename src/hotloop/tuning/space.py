@@ -50,13 +50,6 @@ def explore(trials: Trials, bar: Bar, values: dict[str, tuple[str, ...]], budget
                 f"Nothing was searched: {toolchain.identity} takes no options, so it cannot verify a build."
             ]
         )
-    if mnemonic := trials.builder.subject.module.unfinished_asm:
-        return Space(
-            notes=[
-                f"Nothing was searched: inline assembly has {mnemonic}, and a new allocation could copy its "
-                "result before it is ready. Use the intrinsic, or end a load's statement with its wait."
-            ]
-        )
     if trials.direct_compile().diverges:
         values.pop(levers.UNIFORM_BRANCHES, None)
     occupancies = {name: function.occupancy for name, function in bar.direct.items() if function.occupancy}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from hotloop.tuning import levers, moves, ranking
 from hotloop.tuning.levers import LEVERS
@@ -17,6 +17,8 @@ from hotloop.tuning.trials import Trial
 _SETTINGS_SHARE = 0.1
 # Once nothing is wasted, stop after this many trials without a gain.
 _PATIENCE = 8
+# An early setting gives other MIR, which costs a compile and a new analysis before any edit can be tried.
+_COMPILES_PER_LOWERING = 60
 _ATTEMPTS = 200
 
 
@@ -30,7 +32,8 @@ class Strategy:
         self.trials = [direct]
         self._rng = random.Random(seed)
         self._proposed = {direct.plan}
-        self._lowered = [levers.early(dict(space.round_trip.settings))] if space.round_trip else []
+        self._lowered: list[levers.Settings] = []
+        self._most_lowerings = 2 + compiles // _COMPILES_PER_LOWERING
         self._last_gain = 0
 
     def observe(self, trial: Trial) -> None:
@@ -49,6 +52,16 @@ class Strategy:
         # The direct compile keeps its place against a build that is only a few instructions shorter.
         wasted = ranking.total(trial.figures, "waste") >= ranking.total(self.trials[0].figures, "waste")
         return wasted and trial.plan != Plan(), ranking.total(trial.figures, "cost"), trial.plan.size
+
+    def head_start(self) -> list[Plan]:
+        """Plans to keep the workers busy while the MIR is analysed, if the budget can spare them."""
+        return [plan for plan in islice(self._settings_openings(), self.remaining // 25) if self._claim(plan)]
+
+    def widen(self, space: Space) -> None:
+        """Take on what the analysis found, and what it cost."""
+        self.space = space
+        self.remaining -= space.compiles
+        self._lowered = [levers.early(dict(space.round_trip.settings))] if space.round_trip else []
 
     def openings(self) -> list[Plan]:
         """Plans that need no results, within half of the budget."""
@@ -75,6 +88,8 @@ class Strategy:
         early = levers.early(dict(plan.settings))
         needs_lowering = plan.uses_mir and early not in self._lowered
         if plan in self._proposed or self.remaining < 1 + needs_lowering:
+            return False
+        if needs_lowering and len(self._lowered) >= self._most_lowerings:
             return False
         self._proposed.add(plan)
         self._lowered += [early] * needs_lowering
@@ -108,11 +123,10 @@ class Strategy:
             for index in range(max(map(len, options.values()), default=0))
         ]
         yield from plans[:2]
-        for name, value in (
-            (levers.TRACKERS, "true"),
-            (levers.SCHEDULER, "iterative-minreg"),
-            (levers.UNIFORM_BRANCHES, "true"),
-        ):
+        partners = {levers.TRACKERS: "true", levers.SCHEDULER: "iterative-minreg"}
+        if any(kernel.branchy for kernel in self.space.kernels.values()):
+            partners[levers.UNIFORM_BRANCHES] = "true"
+        for name, value in partners.items():
             if plans and value in self.space.values.get(name, ()):
                 yield plans[0].with_settings({name: value})
         yield from plans[2:]
