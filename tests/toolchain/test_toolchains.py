@@ -83,7 +83,7 @@ def test_a_toolchain_that_is_not_there(tiles, spec, message):
 
 def test_a_python_without_triton(tiles, tmp_path):
     venv.create(tmp_path / "bare")
-    with pytest.raises(HotloopError, match="No module named 'triton'"):
+    with pytest.raises(HotloopError, match="Triton is not installed for"):
         stats(tiles, toolchain=f"triton:{tmp_path / 'bare/bin/python'}")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import rustworkx
@@ -22,33 +22,41 @@ def find_loops(successors: Mapping[int, Sequence[int]], entry: int) -> list[Loop
     its header. For reducible graphs these are the natural loops; unlike a search for back edges, this also
     finds the cycles with two entries that branch folding can leave.
     """
-    graph: rustworkx.PyDiGraph[int, None] = rustworkx.PyDiGraph()
-    node = {block: graph.add_node(block) for block in successors}
-    graph.add_edges_from_no_data([(node[a], node[b]) for a, targets in successors.items() for b in targets])
-    reachable = rustworkx.descendants(graph, node[entry]) | {node[entry]}
-    graph.remove_nodes_from([index for index in node.values() if index not in reachable])
+    whole, node = _graph(successors, successors)
+    reachable = frozenset(whole[index] for index in (node[entry], *rustworkx.descendants(whole, node[entry])))
+
+    def is_entry(block: int, members: frozenset[int]) -> bool:
+        sources = whole.predecessors(node[block])
+        return block == entry or any(source in reachable and source not in members for source in sources)
 
     def components(blocks: frozenset[int], depth: int) -> list[Loop]:
-        region = graph.subgraph([node[block] for block in blocks])
+        region, _ = _graph(blocks, successors)
         loops = []
         for component in rustworkx.strongly_connected_components(region):
             if len(component) > 1 or region.has_edge(component[0], component[0]):
                 members = frozenset(region[index] for index in component)
-                entries = [
-                    block
-                    for block in members
-                    if block == entry or not members.issuperset(graph.predecessors(node[block]))
-                ]
-                loops.append(Loop(min(entries), members, depth))
+                loops.append(
+                    Loop(min(block for block in members if is_entry(block, members)), members, depth)
+                )
         return sorted(loops, key=lambda loop: loop.header, reverse=True)
 
     nest = []
-    pending = components(frozenset(graph.nodes()), 1)
+    pending = components(reachable, 1)
     while pending:
         loop = pending.pop()
         nest.append(loop)
         pending += components(loop.blocks - {loop.header}, loop.depth + 1)
     return nest
+
+
+def _graph(
+    blocks: Iterable[int], successors: Mapping[int, Sequence[int]]
+) -> tuple[rustworkx.PyDiGraph[int, None], dict[int, int]]:
+    """The graph on some blocks, and each one's node. `subgraph` would walk the whole graph each time."""
+    graph: rustworkx.PyDiGraph[int, None] = rustworkx.PyDiGraph()
+    node = {block: graph.add_node(block) for block in blocks}
+    graph.add_edges_from_no_data([(node[a], node[b]) for a in node for b in successors[a] if b in node])
+    return graph, node
 
 
 def innermost(loops: Sequence[Loop]) -> dict[int, Loop]:

@@ -103,7 +103,10 @@ class Triton(Toolchain):
         with tempfile.TemporaryDirectory(prefix="hotloop-") as temporary:
             folder = Path(temporary)
             if self._send({"action": "describe", "seconds": DEFAULT_SECONDS}, folder):
-                raise Unavailable(f"hotloop cannot drive the Triton of {self.python}: {_last_line(folder)}")
+                reason = _last_line(folder)
+                if "No module named 'triton'" in reason:
+                    raise Unavailable(f"Triton is not installed for {self.python}")
+                raise Unavailable(f"hotloop cannot drive the Triton of {self.python}: {reason}")
             facts = dict(json.loads((folder / "output").read_text()))
         facts["stamp"] = stamp(facts["libraries"])
         cache.store_json(name, facts)
