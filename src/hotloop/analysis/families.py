@@ -65,6 +65,12 @@ class _Mention:
         return self.matrix_op is not None and self.position in opcodes.MATRIX_SOURCES
 
 
+def loops_of(function: mir.Function) -> list[Loop]:
+    return find_loops(
+        {block.number: block.successors for block in function.blocks}, function.blocks[0].number
+    )
+
+
 def find_families(function: mir.Function, liveness: Liveness) -> list[Family]:
     """The families that could live in AGPRs, in the order that the function first names them."""
     return _Finder(function, liveness).families()
@@ -73,7 +79,7 @@ def find_families(function: mir.Function, liveness: Liveness) -> list[Family]:
 class _Finder:
     def __init__(self, function: mir.Function, liveness: Liveness) -> None:
         self.function = function
-        self.loops = find_loops({b.number: b.successors for b in function.blocks}, function.blocks[0].number)
+        self.loops = loops_of(function)
         self.loop_of = innermost(self.loops)
         self.live_round = {loop: liveness.registers(liveness.live_in[loop.header]) for loop in self.loops}
         self.mentions: dict[int, list[_Mention]] = defaultdict(list)

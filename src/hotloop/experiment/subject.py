@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -99,7 +98,7 @@ def load(
         )
         subject = Subject(
             name=content.name,
-            sha256=hashlib.sha256(content.data).hexdigest(),
+            sha256=content.sha256,
             module=module,
             cpu=cpu,
             toolchain=choice.toolchain,

@@ -62,11 +62,12 @@ def parse(text: str, cpu: str | None = None) -> Program:
     """`cpu` is for assembly that names no target."""
     reader = _Reader(text)
     reader.read()
+    named = target(text)
     if not reader.descriptors:
         raise HotloopError(
             "holds no AMDGPU kernel", fix="It may be cut short, or be another target's assembly."
         )
-    if not (cpu := target(text).cpu or cpu):
+    if not (cpu := named.cpu or cpu):
         raise HotloopError("names no target", fix="Give one with --mcpu, such as --mcpu gfx942.")
     if not reader.entries and ".Lfunc_end" in text:
         raise HotloopError("is cut short: the kernels' metadata is missing", fix=_CUT_SHORT)
@@ -78,7 +79,7 @@ def parse(text: str, cpu: str | None = None) -> Program:
         wgp_mode = fields.get("workgroup_processor_mode") == "1"
         interface = {field: value for field, value in fields.items() if field not in _ALLOCATION_FIELDS}
         kernels.append(program.kernel(name, entry, _number(fields, "next_free_vgpr"), wgp_mode, interface))
-    return Program(cpu, target(text).is_versioned, tuple(kernels), reader.functions)
+    return Program(cpu, named.is_versioned, tuple(kernels), reader.functions)
 
 
 def _number(fields: dict[str, str], name: str) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import hashlib
 import re
 from dataclasses import dataclass
 from enum import StrEnum
@@ -39,6 +40,11 @@ class Content:
     @property
     def text(self) -> str:
         return self.data.decode()
+
+    @property
+    def sha256(self) -> str:
+        """What a recipe knows its input by."""
+        return hashlib.sha256(self.data).hexdigest()
 
 
 def read(path: StrPath) -> Content:

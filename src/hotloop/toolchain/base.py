@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 from hotloop import cache
 from hotloop.errors import HotloopError
@@ -94,12 +93,6 @@ class Toolchain(ABC):
 
     def __init__(self) -> None:
         self.processes = Processes()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
     def stop(self) -> None:
         """End all running jobs, which raise `Cancelled`, and all helper processes."""

@@ -136,7 +136,7 @@ class Builder:
     def checked_build(self, changes: Changes) -> tuple[str, list[str]]:
         """The assembly for a set of changes, once their data flow is checked, and an account of them."""
         account = [
-            f"{name}{'' if value == 'true' else f'={value}'}: {levers.LEVERS[name].effect}"
+            f"{levers.spelled(name, value)}: {levers.LEVERS[name].effect}"
             for name, value in sorted(changes.settings.items())
         ]
         module = None

@@ -121,5 +121,9 @@ def stock_line(settings: Settings, kind: str, present: Container[str]) -> str | 
     return "; ".join(parts) or None
 
 
+def spelled(name: str, value: str) -> str:
+    return name if value == "true" else f"{name}={value}"
+
+
 def _option(name: str, value: str) -> str:
-    return f"-{name}" if value == "true" else f"-{name}={value}"
+    return f"-{spelled(name, value)}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hotloop.analysis.families import Role
+from hotloop.tuning import levers
 
 Pin = tuple[Role, int]  # a family, by its place among those with its role
 
@@ -35,7 +36,7 @@ class Plan:
     kernels: tuple[tuple[str, KernelPlan], ...] | None = None  # None for a build that does not stop at MIR
 
     def __str__(self) -> str:
-        parts = [name if value == "true" else f"{name}={value}" for name, value in self.settings]
+        parts = [levers.spelled(name, value) for name, value in self.settings]
         if self.uses_mir:
             parts.append("MIR edits" if self.size[1] > len(parts) else "the MIR round trip")
         return " + ".join(parts) or "the direct compile"

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from hotloop.analysis.families import Family, Role, find_families
+from hotloop.analysis.families import Family, Role, find_families, loops_of
 from hotloop.analysis.liveness import Liveness
-from hotloop.analysis.loops import Loop, find_loops
+from hotloop.analysis.loops import Loop
 from hotloop.formats import llvm_ir, mir
 from hotloop.targets.processors import BANK_SIZE
 from hotloop.tuning.edits import Edits, reordered
@@ -55,8 +55,7 @@ class Planner:
 
     @cached_property
     def loops(self) -> list[Loop]:
-        blocks = self.function.blocks
-        return find_loops({block.number: block.successors for block in blocks}, blocks[0].number)
+        return loops_of(self.function)
 
     @cached_property
     def recomputations(self) -> list[Recomputation]:

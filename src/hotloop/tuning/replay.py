@@ -34,7 +34,7 @@ def replay(
     folder = None if out is None else OutputFolder(Path(out), keep=[file], recipe=recipe_file)
     with Toolchains(toolchain) as toolchains:
         with about(recipe_file):
-            if recipe.digest(source.data) != wanted.input_sha256:
+            if source.sha256 != wanted.input_sha256:
                 raise HotloopError(f"was made for another input than {source.name}", fix=_TUNE_AGAIN)
             if mcpu not in (None, wanted.cpu):
                 raise HotloopError(f"was made for {wanted.cpu}, not {mcpu}", fix=_TUNE_AGAIN)

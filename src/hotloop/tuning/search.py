@@ -49,9 +49,12 @@ class Search:
     progress: Progress
     notes: list[str] = field(default_factory=list)  # what was left out, and why
     compiles: int = 0
-    round_trip: Trial | None = None
     interrupted: bool = False
     strategy: Strategy = field(init=False)
+
+    @property
+    def round_trip(self) -> Trial | None:
+        return next((t for t in self.strategy.trials if t.plan == self.strategy.space.round_trip), None)
 
     def run(self) -> None:
         """On Ctrl-C this returns with what it has, unless not even the direct compile has ended."""
@@ -80,7 +83,6 @@ class Search:
         direct = direct_future.result()
         self.compiles = 1
         bar = Bar({function.name: function for function in direct.figures}, limits.min_occupancy)
-        self.strategy = Strategy(Space(), bar, direct, 0, limits.seed)
         seconds, complaint, _ = self.trials.direct_compile()
         self.trials.builder.seconds = limits.timeout or max(
             _LEAST_SECONDS, math.ceil(_SLOWDOWN_ALLOWED * seconds)
@@ -88,6 +90,7 @@ class Search:
         if complaint:
             self.compiles += 1
             self.notes.append(f"The compiler's own code fails LLVM's machine verifier: {complaint}")
+        self.strategy = strategy = Strategy(Space(), bar, direct, limits.budget - self.compiles, limits.seed)
         if not ranking.total(direct.figures, "waste"):
             self.notes.append(
                 "The direct compile has no scratch and no moves in loops, so there is nothing to search for."
@@ -103,9 +106,7 @@ class Search:
 
         values = values_future.result()
         schedulers = {name: choices for name, choices in values.items() if name == levers.SCHEDULER}
-        self.strategy = strategy = Strategy(
-            Space(schedulers), bar, direct, limits.budget - self.compiles, limits.seed
-        )
+        strategy.widen(Space(schedulers))
         exploring = pool.submit(explore, self.trials, bar, values, 1 + strategy.remaining)
         pending.extend(pool.submit(self.trials.run, plan) for plan in strategy.head_start())
         space = exploring.result()
@@ -129,6 +130,4 @@ class Search:
 
     def _observe(self, trial: Trial) -> None:
         self.strategy.observe(trial)
-        if trial.plan == self.strategy.space.round_trip:
-            self.round_trip = trial
         self.compiles += 1
