@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,14 @@ import pytest
 import hotloop
 from helpers import EXAMPLES, TRIPLE, compiled, hip_to_ir, hotloop_command, write
 from hotloop import HotloopError, replay, stats, tune
+from hotloop.experiment import subject
+from hotloop.formats import content
 from hotloop.formats.llvm_ir import Module
+from hotloop.toolchain.discovery import Toolchains
 from hotloop.tuning import levers
+from hotloop.tuning.builder import Builder, Rejected
+from hotloop.tuning.plan import Plan
+from hotloop.tuning.trials import Trials
 from triton_kernels import EXAMPLES as TRITON_EXAMPLES
 
 
@@ -263,3 +270,13 @@ def test_inline_assembly_with_an_unfinished_result_stops_the_search(
 def test_a_direct_compile_that_fails_the_verifier_is_reported(llvm, corpus):
     tuning = tune(corpus / "kernels/llvm22/bwd16_942.ll", budget=2, toolchain=llvm.spec)
     assert "fails LLVM's machine verifier" in tuning.notes[0] and "reproducer" in tuning.notes[0]
+
+
+def test_a_build_is_written_only_if_it_is_the_one_that_was_measured(llvm, tiles, empty_cache):
+    with Toolchains(llvm.spec) as toolchains:
+        trials = Trials(Builder(subject.load(content.read(tiles), toolchains)))
+        direct = trials.run(Plan())
+        other = trials.run(Plan().with_settings({levers.SCHEDULER: "max-ilp"}))
+        with pytest.raises(Rejected, match="other code than the search measured"):
+            trials.checked_build(replace(other, figures=direct.figures))
+        assert "s_endpgm" in trials.checked_build(other)[0]

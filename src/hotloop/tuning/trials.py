@@ -126,6 +126,8 @@ class Trials:
         name = cache.key(self._prefix, "checked", repr(trial.changes_json))
         if not (record := cache.load_json(name)):
             record = self.builder.checked_build(trial.changes)
+            if self._figures(record[0]) != trial.figures:
+                raise Rejected("its recipe gives other code than the search measured")
             cache.store_json(name, record)
         return record[0], record[1]
 
