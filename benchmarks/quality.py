@@ -16,12 +16,13 @@ from pathlib import Path
 
 import hotloop
 from hotloop.analysis.metrics import measure
+from hotloop.experiment.round_trip import Rejected
 from hotloop.experiment.subject import load
 from hotloop.formats import assembly, content
 from hotloop.toolchain.base import JobFailed
 from hotloop.toolchain.discovery import Toolchains
 from hotloop.tuning import levers, ranking
-from hotloop.tuning.builder import Builder, Rejected
+from hotloop.tuning.builder import Builder
 from hotloop.tuning.ranking import Figures
 from hotloop.tuning.space import lever_values
 

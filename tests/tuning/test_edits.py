@@ -10,11 +10,11 @@ from hotloop.analysis.dataflow import Reference
 from hotloop.analysis.families import Role
 from hotloop.analysis.liveness import Liveness
 from hotloop.errors import HotloopError
+from hotloop.experiment.pins import unpinnable
 from hotloop.formats import mir
 from hotloop.toolchain.base import Action
 from hotloop.tuning import edits
 from hotloop.tuning.edits import Edits
-from hotloop.tuning.pins import unpinnable
 from hotloop.tuning.plan import KernelPlan
 from hotloop.tuning.planner import Planner
 from hotloop.tuning.recompute import recompute

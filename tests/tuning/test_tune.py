@@ -15,11 +15,12 @@ import hotloop
 from helpers import EXAMPLES, TRIPLE, compiled, hip_to_ir, hotloop_command, write
 from hotloop import HotloopError, replay, stats, tune
 from hotloop.experiment import subject
+from hotloop.experiment.round_trip import Rejected
 from hotloop.formats import content
 from hotloop.formats.llvm_ir import Module
 from hotloop.toolchain.discovery import Toolchains
 from hotloop.tuning import levers
-from hotloop.tuning.builder import Builder, Rejected
+from hotloop.tuning.builder import Builder
 from hotloop.tuning.plan import Plan
 from hotloop.tuning.trials import Trials
 from triton_kernels import EXAMPLES as TRITON_EXAMPLES

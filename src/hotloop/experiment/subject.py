@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from hotloop.errors import HotloopError, about
 from hotloop.experiment.provenance import STAGES, Provenance
@@ -15,6 +16,12 @@ from hotloop.targets.processors import processor
 from hotloop.toolchain.base import Action, Job, JobFailed, Toolchain
 from hotloop.toolchain.choice import Choice, choose
 from hotloop.toolchain.discovery import Toolchains, major_version
+
+
+class Compiled(NamedTuple):
+    assembly: str
+    log: str
+    seconds: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,13 +36,13 @@ class Subject:
     def job(self, action: Action, text: str, options: tuple[str, ...] = ()) -> Job:
         return Job(action, text.encode(), self.cpu, options, self.provenance.fp_fusion)
 
-    def compile(self, options: tuple[str, ...] = ()) -> tuple[str, float]:
-        """The assembly for the unchanged module, and the seconds that it took. A failure is the input's."""
+    def compile(self, options: tuple[str, ...] = ()) -> Compiled:
+        """Compile the unchanged module. A failure is the input's."""
         with self.blaming_input():
-            output, seconds = self.toolchain.timed_run(self.job(Action.COMPILE, self.module.text, options))
+            output, log, seconds = self.toolchain.outcome(self.job(Action.COMPILE, self.module.text, options))
             if intrinsic := assembly.unlowered_intrinsic(text := output.decode()):
                 raise _too_new(self.toolchain, f"it has no {intrinsic}")
-        return text, seconds
+        return Compiled(text, log.decode(errors="replace"), seconds)
 
     @contextmanager
     def blaming_input(self) -> Iterator[None]:

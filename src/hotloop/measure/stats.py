@@ -117,7 +117,7 @@ def _compiled(source: Content, options: Options) -> tuple[Program, Provenance]:
             fp_fusion=options.fp_fusion,
             respell_ir=options.respell,
         )
-        return assembly.parse(subject.compile()[0]), subject.provenance
+        return assembly.parse(subject.compile().assembly), subject.provenance
 
 
 def _disassembled(source: Content, toolchain: str) -> Program:

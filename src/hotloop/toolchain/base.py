@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from hotloop import cache
 from hotloop.errors import HotloopError
@@ -25,6 +26,10 @@ MIR_STAGE = "machine-scheduler"
 
 _DIAGNOSTIC = re.compile(
     r"^.*(?:\berror\b|LLVM ERROR|Assertion|UNREACHABLE|Bad machine code|Unknown command).*", re.M
+)
+# A quote or a semicolon before it marks a line of a dump.
+_IGNORED = re.compile(
+    rb'^[^"\n;]*(?:error: |Unknown command line argument)|^\S+ is not a recognized processor', re.M
 )
 _POSITION = re.compile(r"(?:at line |input:)(\d+)")
 _NOISE = re.compile(r"^\S+: (?=error)|error: |\.?/?input:\d+:\d+: |\*\*\* ?")
@@ -50,6 +55,12 @@ class Job:
     cpu: str = "gfx942"
     options: tuple[str, ...] = ()  # for LLVM's command line
     fp_fusion: bool = False  # Triton's enable_fp_fusion
+
+
+class Outcome(NamedTuple):
+    output: bytes
+    log: bytes  # standard error, where LLVM prints its dumps
+    seconds: float  # that the job took when it ran
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,15 +121,15 @@ class Toolchain(ABC):
         return False
 
     def run(self, job: Job, seconds: float = DEFAULT_SECONDS) -> bytes:
-        """A job's output, from the cache if it is there."""
-        return self.timed_run(job, seconds)[0]
+        return self.outcome(job, seconds).output
 
-    def timed_run(self, job: Job, seconds: float = DEFAULT_SECONDS) -> tuple[bytes, float]:
-        """A job's output, and the seconds that it took when it ran."""
+    def outcome(self, job: Job, seconds: float = DEFAULT_SECONDS) -> Outcome:
+        """From the cache, if it is there."""
         name = cache.key(self.fingerprint, job.action.value, job.data, job.cpu, job.fp_fusion, *job.options)
         if entry := cache.load(name):
-            header, _, output = entry.partition(b"\n")
-            return output, float(header)
+            header, _, body = entry.partition(b"\n")
+            took, size = header.split()
+            return Outcome(body[: int(size)], body[int(size) :], float(took))
         with tempfile.TemporaryDirectory(prefix="hotloop-") as temporary:
             folder = Path(temporary)
             (folder / "input").write_bytes(job.data)
@@ -126,15 +137,20 @@ class Toolchain(ABC):
             started = time.monotonic()
             status, commands = self._execute(job, folder, seconds)
             elapsed = time.monotonic() - started
-            log = (folder / "log").read_text(errors="replace")
+            log = (folder / "log").read_bytes()
             result = folder / (
                 "stdout" if job.action in (Action.LIST_OPTIONS, Action.DISASSEMBLE) else "output"
             )
             if status or not result.exists() or _ignored_something(log):
-                raise _failure(status, log, seconds, _keep_reproducer(folder, commands, name))
+                reproducer = _keep_reproducer(folder, commands, name)
+                raise _failure(status, log.decode(errors="replace"), seconds, reproducer)
             output = result.read_bytes()
-        cache.store(name, b"%f\n%b" % (elapsed, output))
-        return output, elapsed
+        cache.store(name, b"%f %d\n%b%b" % (elapsed, len(output), output, log))
+        return Outcome(output, log, elapsed)
+
+    def command(self, job: Job, source: str, result: str) -> list[str] | None:
+        """What a user would type for a job of one step, or None if the toolchain has no command line."""
+        return None
 
     @abstractmethod
     def _execute(self, job: Job, folder: Path, seconds: float) -> tuple[int, list[list[str]]]:
@@ -154,6 +170,10 @@ class CommandToolchain(Toolchain):
                 return status, commands
         return 0, commands
 
+    def command(self, job: Job, source: str, result: str) -> list[str]:
+        [(tool, *arguments)] = self._commands(job)
+        return [Path(tool).name, *({"input": source, "output": result}.get(word, word) for word in arguments)]
+
     @abstractmethod
     def _commands(self, job: Job) -> list[list[str]]: ...
 
@@ -164,11 +184,9 @@ def stamp(files: Iterable[str]) -> str:
     return json.dumps([(file, stat and stat.st_size, stat and stat.st_mtime_ns) for file, stat in stats])
 
 
-def _ignored_something(log: str) -> bool:
+def _ignored_something(log: bytes) -> bool:
     """LLVM carries on after these, and writes code for something other than what was asked."""
-    return any(
-        mark in log for mark in ("is not a recognized processor", "Unknown command line argument", "error: ")
-    )
+    return any(mark in log for mark in (b"error: ", b"Unknown", b"recognized")) and bool(_IGNORED.search(log))
 
 
 def _failure(status: int, log: str, seconds: float, reproducer: str | None) -> JobFailed:

@@ -30,6 +30,9 @@ class Embedded(CommandToolchain):
         self.identity = Identity("embedded", output_of([self.zig, "version"]).strip(), clang[1])
         self.files = [self.zig]
 
+    def command(self, job: Job, source: str, result: str) -> list[str]:
+        return ["python", "-m", "ziglang", *super().command(job, source, result)[1:]]
+
     def _commands(self, job: Job) -> list[list[str]]:
         options = [word for option in job.options for word in ("-mllvm", option)]
         cc1 = [

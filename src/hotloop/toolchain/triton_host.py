@@ -23,6 +23,7 @@ from hotloop.toolchain.base import (
     Identity,
     Job,
     JobFailed,
+    Outcome,
     Toolchain,
     Unavailable,
     stamp,
@@ -74,21 +75,21 @@ class Triton(Toolchain):
         while not self._idle.empty():
             _close_pipes(self._idle.get())
 
-    def timed_run(self, job: Job, seconds: float = DEFAULT_SECONDS) -> tuple[bytes, float]:
+    def outcome(self, job: Job, seconds: float = DEFAULT_SECONDS) -> Outcome:
         # The C API that the worker has to use drops what it does not know, without a word.
         for option in job.options:
             if option.lstrip("-").partition("=")[0] not in self._options:
                 raise JobFailed(f"{self.identity} has no option {option}", None, None, 1)
         if job.action is not Action.OPTIMIZE:
-            return super().timed_run(job, seconds)
+            return super().outcome(job, seconds)
         # The worker has to link the text into an empty module, which takes only what is marked as used.
         module = llvm_ir.Module(job.data.decode())
         if module.lists_used_symbols:
             raise HotloopError(
                 "Triton cannot run O3 on a module that has @llvm.used", fix="Use --toolchain llvm."
             )
-        output, elapsed = super().timed_run(replace(job, data=module.as_library().encode()), seconds)
-        return llvm_ir.Module(output.decode()).with_linkage_of(module).encode(), elapsed
+        done = super().outcome(replace(job, data=module.as_library().encode()), seconds)
+        return done._replace(output=llvm_ir.Module(done.output.decode()).with_linkage_of(module).encode())
 
     @cached_property
     def _options(self) -> frozenset[str]:

@@ -10,25 +10,18 @@ from functools import cached_property, lru_cache
 
 from hotloop.analysis import dataflow, metrics
 from hotloop.errors import HotloopError
+from hotloop.experiment import round_trip
+from hotloop.experiment.round_trip import VERIFY, Rejected
 from hotloop.experiment.subject import Subject
 from hotloop.formats import assembly, llvm_ir, mir
 from hotloop.formats.program import Program
-from hotloop.targets import machine_opcodes as opcodes
 from hotloop.targets.occupancy import vector_budget
 from hotloop.targets.processors import processor
 from hotloop.toolchain.base import DEFAULT_SECONDS, Action, JobFailed
-from hotloop.toolchain.discovery import major_version
 from hotloop.tuning import edits, levers, ranking
 from hotloop.tuning.planner import Planner
 from hotloop.tuning.ranking import Figures
 from hotloop.tuning.recipe import Changes
-
-VERIFY = "-verify-machineinstrs"
-_FIRST_TO_READ_MMRA = 23
-
-
-class Rejected(Exception):
-    """A build fails one of hotloop's own checks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +50,9 @@ class Builder:
     @cached_property
     def direct(self) -> tuple[str, float, str | None]:
         """The direct compile's assembly, its time in seconds, and the machine verifier's complaint."""
-        if Action.LIST_OPTIONS not in self.subject.toolchain.actions:
-            return *self.subject.compile(), None
+        verified = (VERIFY,) if Action.LIST_OPTIONS in self.subject.toolchain.actions else ()
         try:
-            return *self.subject.compile((VERIFY,)), None
+            compiled, complaint = self.subject.compile(verified), None
         except HotloopError as error:  # the plain compile either works, or fails with the better message
             failure = error.__cause__
             complaint = (
@@ -68,7 +60,8 @@ class Builder:
                 if isinstance(failure, JobFailed)
                 else error.cause
             )
-            return *self.subject.compile(), complaint
+            compiled = self.subject.compile()
+        return compiled.assembly, compiled.seconds, complaint
 
     @cached_property
     def direct_program(self) -> Program:
@@ -88,31 +81,22 @@ class Builder:
         }
 
     def lowering(self, settings: levers.Settings) -> Lowering:
-        if Action.RESUME not in self.subject.toolchain.actions:
-            raise Rejected(f"{self.subject.toolchain.identity} cannot resume MIR")
+        round_trip.require_resume(self.subject.toolchain)
         early = levers.early(settings)
         name = tuple(sorted(early.items()))
         with self._locks[name]:
             if name not in self._lowerings:
                 source = self.subject.module.with_attributes(levers.attributes(early))
-                printed = text = self._run(Action.LOWER, source, levers.options(early))
-                if major_version(self.subject.toolchain) < _FIRST_TO_READ_MMRA:
-                    text = mir.without_memory_model_hints(printed)
-                lost_fence_hints = text != printed
-                for kernel in self.direct_program.kernels:
-                    if kernel.is_told_dynamic_lds_size:
-                        text = mir.with_dynamic_lds(text, kernel.name)
-                module = mir.parse(text)
-                # A caller stopped here expects its callee to save registers. Resumed, the callee does not.
-                if any(opcodes.is_call(i.opcode) for f in module.functions for i in f.instructions()):
-                    raise Rejected("the module has calls, whose saved registers MIR does not carry over")
+                printed = self._run(Action.LOWER, source, levers.options(early))
+                text = round_trip.readable(printed, self.subject.toolchain)
+                module = round_trip.editable(text, self.direct_program)
                 planners = {
                     f.name: Planner(f, self.budgets[f.name])
                     for f in module.functions
-                    if f.name in self.budgets and edits.can_edit(f)
+                    if f.name in self.budgets and round_trip.can_edit(f)
                 }
                 self._lowerings[name] = Lowering(
-                    module, planners, dataflow.Reference(module), lost_fence_hints
+                    module, planners, dataflow.Reference(module), text != printed
                 )
             return self._lowerings[name]
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from hotloop.errors import HotloopError
+from hotloop.experiment.pins import Pinner
+from hotloop.experiment.round_trip import can_edit
 from hotloop.formats import mir
-from hotloop.targets import machine_opcodes as opcodes
-from hotloop.tuning.pins import Pinner
 from hotloop.tuning.recompute import recompute
 from hotloop.tuning.unpack import unpack
 
@@ -26,10 +26,6 @@ class Edits:
 
     def __bool__(self) -> bool:
         return bool(self.unpack or self.recompute or self.order or self.pin)
-
-
-def can_edit(function: mir.Function) -> bool:
-    return not any(i.bundled or opcodes.needs_whole_wave(i.opcode) for i in function.instructions())
 
 
 def apply(function: mir.Function, edits: Edits) -> mir.Function:

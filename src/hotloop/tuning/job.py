@@ -11,12 +11,13 @@ from pathlib import Path
 
 from hotloop.errors import HotloopError, about
 from hotloop.experiment import subject as subjects
+from hotloop.experiment.round_trip import Rejected
 from hotloop.files import StrPath
 from hotloop.formats import content
 from hotloop.toolchain.base import JobFailed
 from hotloop.toolchain.discovery import Toolchains
 from hotloop.tuning import ranking
-from hotloop.tuning.builder import Builder, Rejected
+from hotloop.tuning.builder import Builder
 from hotloop.tuning.output import ALTERNATIVES, OutputFolder
 from hotloop.tuning.package import package
 from hotloop.tuning.plan import Plan

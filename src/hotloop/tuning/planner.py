@@ -9,10 +9,10 @@ from functools import cached_property
 from hotloop.analysis.families import Family, Role, find_families, loops_of
 from hotloop.analysis.liveness import Liveness
 from hotloop.analysis.loops import Loop
+from hotloop.experiment.pins import Pinner, unpinnable
 from hotloop.formats import llvm_ir, mir
 from hotloop.targets.processors import BANK_SIZE
 from hotloop.tuning.edits import Edits, reordered
-from hotloop.tuning.pins import Pinner, unpinnable
 from hotloop.tuning.plan import KernelPlan, Prospects
 from hotloop.tuning.recompute import Recomputation, choose_recomputations, recompute
 from hotloop.tuning.reorder import Scheduler

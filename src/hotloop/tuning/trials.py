@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from hotloop import cache
 from hotloop.analysis.families import Role
 from hotloop.errors import HotloopError
+from hotloop.experiment.round_trip import Rejected
 from hotloop.formats.fields import Fields
 from hotloop.toolchain.base import JobFailed
 from hotloop.toolchain.processes import Cancelled
-from hotloop.tuning.builder import Builder, Rejected
+from hotloop.tuning.builder import Builder
 from hotloop.tuning.plan import Plan, Prospects
 from hotloop.tuning.ranking import Figures
 from hotloop.tuning.recipe import Changes
