@@ -17,7 +17,7 @@ from pathlib import Path
 import hotloop
 from hotloop.analysis.metrics import measure
 from hotloop.experiment.round_trip import Rejected
-from hotloop.experiment.subject import load
+from hotloop.experiment.subject import CompileOptions, load
 from hotloop.formats import assembly, content
 from hotloop.toolchain.base import JobFailed
 from hotloop.toolchain.discovery import Toolchains
@@ -35,7 +35,7 @@ COLUMNS = ("scratch_bytes", "loop_scratch_ops", "loop_moves", "loop_instructions
 def sweep(path: Path, toolchain: str) -> Figures:
     """What a patient user would do: each setting alone, then those that helped, added greedily."""
     with Toolchains(toolchain) as toolchains, ThreadPoolExecutor() as pool:
-        builder = Builder(load(content.read(path), toolchains))
+        builder = Builder(load(content.read(path), toolchains, CompileOptions()))
         builder.seconds = 60
 
         def attempt(settings: levers.Settings) -> Figures:

@@ -9,6 +9,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from hotloop.audit.job import mfma
+    from hotloop.audit.result import Audit
     from hotloop.errors import HotloopError
     from hotloop.measure.diff import Diff, diff
     from hotloop.measure.doctor import Doctor, doctor
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from hotloop.tuning.result import Build, Interrupted, Tuning
 
 __all__ = [
+    "Audit",
     "Build",
     "Diff",
     "Doctor",
@@ -27,12 +30,15 @@ __all__ = [
     "Tuning",
     "diff",
     "doctor",
+    "mfma",
     "replay",
     "stats",
     "tune",
 ]
 
 _HOMES = {
+    "audit.job": ("mfma",),
+    "audit.result": ("Audit",),
     "errors": ("HotloopError",),
     "measure.diff": ("Diff", "diff"),
     "measure.doctor": ("Doctor", "doctor"),

@@ -275,7 +275,7 @@ def test_a_direct_compile_that_fails_the_verifier_is_reported(llvm, corpus):
 
 def test_a_build_is_written_only_if_it_is_the_one_that_was_measured(llvm, tiles, empty_cache):
     with Toolchains(llvm.spec) as toolchains:
-        trials = Trials(Builder(subject.load(content.read(tiles), toolchains)))
+        trials = Trials(Builder(subject.load(content.read(tiles), toolchains, subject.CompileOptions())))
         direct = trials.run(Plan())
         other = trials.run(Plan().with_settings({levers.SCHEDULER: "max-ilp"}))
         with pytest.raises(Rejected, match="other code than the search measured"):

@@ -203,7 +203,9 @@ class _BlockRun:
         adds_zero = opcodes.is_addition(instruction.opcode) and instruction.operands[1] == "0"
         if instruction.opcode != "COPY" and not adds_zero:
             return None
-        operands = [operand for operand in instruction.without_location if operand != "implicit $exec"]
+        operands = [
+            o for o in instruction.without_location if not str(o).startswith(("implicit $exec", "implicit %"))
+        ]
         if adds_zero:
             del operands[1]
         match operands:

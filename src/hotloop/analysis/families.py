@@ -73,7 +73,13 @@ def loops_of(function: mir.Function) -> list[Loop]:
 
 def find_families(function: mir.Function, liveness: Liveness) -> list[Family]:
     """The families that could live in AGPRs, in the order that the function first names them."""
-    return _Finder(function, liveness).families()
+    finder = _Finder(function, liveness)
+    return [family for group in finder.groups() if (family := finder.describe(group))]
+
+
+def register_groups(function: mir.Function, liveness: Liveness) -> list[frozenset[int]]:
+    """The registers of every family, whether or not it could live in AGPRs."""
+    return _Finder(function, liveness).groups()
 
 
 class _Finder:
@@ -92,7 +98,7 @@ class _Finder:
                         )
         self.group = {register: frozenset([register]) for register in self.mentions}
 
-    def families(self) -> list[Family]:
+    def groups(self) -> list[frozenset[int]]:
         for register, mentions in self.mentions.items():
             for mention in mentions:
                 if mention.accumulates and isinstance(
@@ -100,8 +106,7 @@ class _Finder:
                 ):
                     self.join(register, result.number)
         self.join_whole_value_flows()
-        groups = dict.fromkeys(self.group.values())
-        return [family for group in groups if (family := self.describe(group))]
+        return list(dict.fromkeys(self.group.values()))
 
     def width(self, register: int) -> int:
         kind = self.function.vector_class(register)

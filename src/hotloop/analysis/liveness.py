@@ -62,6 +62,14 @@ class Liveness:
             live = live & ~writes | reads
         return result[::-1]
 
+    def during_each(self, block: mir.Block) -> list[int]:
+        """What each instruction needs room for, as LLVM's scheduler counts: its inputs and its results."""
+        before = [self.live_in[block.number], *self.after_each(block)]
+        return [
+            reduce(or_, (self._bits(number, subregister) for number, subregister, _, _ in i.defs), live)
+            for i, live in zip(block.instructions, before, strict=False)
+        ]
+
     def has(self, live: int, register: int, part: int) -> bool:
         return bool(live >> self._place[register][0] + part & 1)
 

@@ -8,10 +8,13 @@ from __future__ import annotations
 import click
 
 from hotloop.cli.measure import diff, doctor, stats
+from hotloop.cli.mfma import mfma
 from hotloop.cli.tune import tune
 
 
-@click.group(commands=[tune, stats, diff, doctor], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[tune, mfma, stats, diff, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="hotloop")
 @click.option("--debug", is_flag=True, hidden=True)
 def main(debug: bool) -> None:

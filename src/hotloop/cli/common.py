@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable
 from enum import IntEnum
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from hotloop.errors import HotloopError
 
@@ -34,6 +37,8 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         debug = ctx.params.pop("debug") or ctx.find_root().params.get("debug")
+        if ctx.params.get("markdown") and ctx.params["as_json"]:
+            raise click.UsageError("Give --json or --markdown, not both.", ctx)
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
@@ -58,6 +63,16 @@ toolchain_option = click.option(
     metavar="NAME",
     help="auto (the default), embedded, triton[:PYTHON] or llvm[:DIR].",
 )
+
+
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Compiles at once (default: one for each core).",
+)
+markdown_option = click.option("--markdown", is_flag=True, help="Print text for an upstream bug report.")
 
 
 def compile_options(command: F) -> F:
@@ -90,3 +105,23 @@ def print_json(result: object) -> None:
     from hotloop.report import as_json
 
     click.echo(as_json.dumps(result))
+
+
+def invocation() -> str:
+    """The command that is running, for a shell, with its files' folders left out."""
+    context = click.get_current_context()
+    words = ["hotloop", *context.command_path.partition("hotloop ")[2].split()]
+    for parameter in context.command.params:
+        value = context.params.get(parameter.name or "")
+        if (
+            context.get_parameter_source(parameter.name or "") is not ParameterSource.COMMANDLINE
+            or value is None
+        ):
+            continue
+        if isinstance(parameter, click.Option) and parameter.is_flag:
+            words.append((parameter.opts if value else parameter.secondary_opts)[-1])
+            continue
+        for item in value if isinstance(value, tuple) else [value]:
+            words += parameter.opts[-1:] * isinstance(parameter, click.Option)
+            words.append(PurePath(item).name if isinstance(parameter.type, click.Path) else str(item))
+    return shlex.join(words)

@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 import hotloop
-from hotloop.cli.common import Command, Exit, compile_options, print_json
+from hotloop.cli.common import Command, Exit, compile_options, jobs_option, print_json
 
 _COUNT = click.IntRange(min=1)
 # A recipe decides these, so giving one beside it would be silently ignored.
@@ -34,7 +34,7 @@ _SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion")
 @click.option(
     "--seed", type=int, default=0, metavar="N", help="Another seed gives another search (default 0)."
 )
-@click.option("-j", "--jobs", type=_COUNT, metavar="N", help="Compiles at once (default: one for each core).")
+@jobs_option
 @click.option(
     "--timeout",
     type=float,
@@ -58,7 +58,8 @@ def tune(
     Example:
       hotloop tune kernel.llir --out tuned
     """
-    from hotloop.report.tuning import progress_bar, show
+    from hotloop.report.progress import progress_bar
+    from hotloop.report.tuning import show
 
     if recipe is not None:
         for option in context.command.params:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Set
 from functools import cached_property
 
@@ -36,7 +37,7 @@ class Pinner:
 
     def __init__(self, function: mir.Function) -> None:
         self._function = function
-        self._rewrites: dict[tuple[mir.Instruction, frozenset[int]], _Rewrite] = {}
+        self._rewrites: dict[tuple[mir.Instruction, frozenset[int], int], _Rewrite] = {}
 
     def pin(self, function: mir.Function, registers: Set[int]) -> mir.Function:
         """Move `registers` to AGPRs, with a COPY at each operand that cannot take one.
@@ -45,9 +46,11 @@ class Pinner:
         """
         vectors = frozenset(register for register in registers if function.vector_class(register))
         classes = {register: str(mir.VectorClass("agpr", function.width(register))) for register in vectors}
+        seen: Counter[mir.Instruction] = Counter()
 
         def rewrite(instruction: mir.Instruction) -> list[mir.Instruction]:
-            key = instruction, vectors & instruction.numbers
+            key = instruction, vectors & instruction.numbers, self._spares[instruction][seen[instruction]]
+            seen[instruction] += 1
             if key not in self._rewrites:
                 self._rewrites[key] = self._rewrite(*key)
             instructions, temporaries = self._rewrites[key]
@@ -57,11 +60,11 @@ class Pinner:
         return function.rewritten(vectors, rewrite).with_classes(classes) if vectors else function
 
     @cached_property
-    def _spare_numbers(self) -> dict[mir.Instruction, int]:
-        """For each instruction, the first of a run of unused register numbers, one for each operand."""
-        numbers, spare = {}, max(self._function.classes) + 1
+    def _spares(self) -> dict[mir.Instruction, list[int]]:
+        """For each place that an instruction stands in, the first of a run of unused register numbers."""
+        numbers, spare = defaultdict(list), max(self._function.classes) + 1
         for instruction in self._function.instructions():
-            numbers[instruction] = spare
+            numbers[instruction].append(spare)
             spare += len(instruction.registers)
         return numbers
 
@@ -75,7 +78,7 @@ class Pinner:
             return not (isinstance(other, mir.Register) and self._function.vector_class(other.number))
         return position not in opcodes.agpr_operands(instruction.opcode)
 
-    def _rewrite(self, instruction: mir.Instruction, pinned: Set[int]) -> _Rewrite:
+    def _rewrite(self, instruction: mir.Instruction, pinned: Set[int], spare: int) -> _Rewrite:
         operands = list(instruction.operands)
         # A tied use and its definition name the same parts, and so get the same temporary.
         temporaries: dict[mir.Register, mir.Register] = {}
@@ -84,9 +87,7 @@ class Pinner:
             if operand.number not in pinned or not self._needs_vgpr(instruction, position, operand):
                 continue
             place = mir.Register(operand.number, operand.subregister)
-            temporary = temporaries.setdefault(
-                place, mir.Register(self._spare_numbers[instruction] + len(temporaries))
-            )
+            temporary = temporaries.setdefault(place, mir.Register(spare + len(temporaries)))
             parts = mir.subregister_parts(operand.subregister, self._function.width(operand.number)) or ()
             classes[temporary.number] = str(mir.VectorClass("vgpr", len(parts)))
             is_def = instruction.is_def(position)
@@ -105,7 +106,9 @@ class Pinner:
         after = []
         for place, temporary in writes.items():
             destination = place if place.number in keeps_rest else place._replace(flags=("undef",))
-            after.append(instruction.copy(destination, temporary))
+            # A register's values must form one live range. The tie did that, and an implicit use does now.
+            joins = [place._replace(flags=("implicit",))] * (place in reads and not place.subregister)
+            after.append(instruction.copy(destination, temporary, *joins))
             keeps_rest.add(place.number)
         before = [instruction.copy(temporary, place) for place, temporary in reads.items()]
         return [*before, instruction.with_operands(operands, opcode), *after], classes

@@ -33,10 +33,14 @@ def editable(text: str, direct: Program) -> mir.Module:
         if kernel.is_told_dynamic_lds_size:
             text = mir.with_dynamic_lds(text, kernel.name)
     module = mir.parse(text)
-    # A caller stopped here expects its callee to save registers. Resumed, the callee does not.
+    refuse_calls(module)
+    return module
+
+
+def refuse_calls(module: mir.Module) -> None:
+    """A caller stopped here expects its callee to save registers. Resumed, the callee does not."""
     if any(opcodes.is_call(i.opcode) for f in module.functions for i in f.instructions()):
         raise Rejected("the module has calls, whose saved registers MIR does not carry over")
-    return module
 
 
 def can_edit(function: mir.Function) -> bool:

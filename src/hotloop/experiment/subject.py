@@ -18,6 +18,14 @@ from hotloop.toolchain.choice import Choice, choose
 from hotloop.toolchain.discovery import Toolchains, major_version
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CompileOptions:
+    mcpu: str | None = None
+    stage: str | None = None
+    fp_fusion: bool | None = None
+    respell: bool = False  # lets a toolchain that was asked for by name take IR that is too new for it
+
+
 class Compiled(NamedTuple):
     assembly: str
     log: str
@@ -66,16 +74,8 @@ class Subject:
                 raise HotloopError(cause, line=failure.line, fix=fix) from failure
 
 
-def load(
-    content: Content,
-    toolchains: Toolchains,
-    *,
-    mcpu: str | None = None,
-    stage: str | None = None,
-    fp_fusion: bool | None = None,
-    respell_ir: bool = False,
-) -> Subject:
-    """`respell_ir` lets a toolchain that was asked for by name take IR that is too new for it."""
+def load(content: Content, toolchains: Toolchains, options: CompileOptions) -> Subject:
+    stage = options.stage
     with about(content.name):
         if content.kind not in (Kind.IR, Kind.BITCODE):
             raise HotloopError(
@@ -87,20 +87,20 @@ def load(
         is_bitcode = content.kind is Kind.BITCODE
         module = Module(_read_bitcode(content, toolchains.each()) if is_bitcode else content.text)
         _validate(module)
-        cpu = _cpu(module, mcpu)
+        cpu = _cpu(module, options.mcpu)
         choice = choose(toolchains, module, cpu)
         if is_bitcode and Action.READ_BITCODE in choice.toolchain.actions:
             module = Module(
                 _read_bitcode(content, iter([choice.toolchain]))
             )  # in that compiler's own spelling
         stage = stage or STAGES[module.is_optimized]
-        module, respelled = _spelled_for(choice, module, respell_ir or toolchains.is_auto)
+        module, respelled = _spelled_for(choice, module, options.respell or toolchains.is_auto)
         provenance = Provenance(
             toolchain=str(choice.toolchain.identity),
             reason=choice.reason,
             proxy=choice.proxy,
             respelled=respelled,
-            fp_fusion=choice.toolchain.fp_fusion(fp_fusion),
+            fp_fusion=choice.toolchain.fp_fusion(options.fp_fusion),
             stage=stage,
         )
         subject = Subject(

@@ -18,13 +18,14 @@ class Kind(StrEnum):
     BITCODE = "LLVM bitcode"
     CODE_OBJECT = "a code object"
     MIR = "MIR"
+    MIR_DUMP = "a dump of machine code"
     JSON = "JSON"
 
 
 _MAGIC = ((b"\x7fELF", Kind.CODE_OBJECT), (b"BC\xc0\xde", Kind.BITCODE), (b"\xde\xc0\x17\x0b", Kind.BITCODE))
 _MARKS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 _TEXT = re.compile(
-    r"(?P<JSON>\A\s*\{)|(?P<MIR>\A--- \|)"
+    r"(?P<JSON>\A\s*\{)|^(?P<MIR>--- \|$|---\nname: )"
     r"|^[ \t]*(?:(?P<IR>target (?:triple|datalayout)\b|source_filename\b|define |declare |; ModuleID)"
     r"|(?P<ASSEMBLY>\.(?:amdgcn_target|amdhsa_|amdgpu_metadata|text\b|section\b|globl\b)|s_\w+))",
     re.MULTILINE,
@@ -60,6 +61,8 @@ def identify(data: bytes, name: str) -> Content:
     text = data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise HotloopError("the file is empty", file=name, fix="Check the step that should have written it.")
+    if "# Machine code for function " in text:  # dumps of IR may come first
+        return Content(name, Kind.MIR_DUMP, text.encode())
     match = None if "\0" in text else _TEXT.search(text)
     if not match or not match.lastgroup:
         raise HotloopError(

@@ -17,6 +17,7 @@ _NAME = r'@("[^"]*"|[-\w.$]+)'
 _TRIPLE = re.compile(r'^ *target triple = "([^"]*)"', re.MULTILINE)
 _VERSIONED_ARCH = re.compile(r"amdgpu(\d+)\.(\w)(\w)-")
 _DEFINE = re.compile(rf"^ *define ([^@\n]*){_NAME}\((.*)$", re.MULTILINE)
+_END_OF_BODY = re.compile(r"^ *\}$", re.MULTILINE)
 _GROUP = re.compile(r"^ *attributes #(\d+) = \{(.*)\}[^}\n]*$", re.MULTILINE)
 _GROUP_USE = re.compile(r" #(\d+)\b")
 _STRING_ATTRIBUTE = re.compile(r'"([^"]+)"(?:="([^"]*)")?')
@@ -44,6 +45,10 @@ class Definition:
     group: int | None
 
     @property
+    def symbol(self) -> str:
+        return _unescape(self.name.strip('"'))
+
+    @property
     def is_kernel(self) -> bool:
         return "amdgpu_kernel" in self.prefix.split()
 
@@ -69,6 +74,13 @@ class Module:
     @property
     def kernels(self) -> list[Definition]:
         return [definition for definition in self.definitions if definition.is_kernel]
+
+    def body(self, name: str) -> str:
+        """The instructions of a function. `name` is as MIR and assembly give it, without quotes."""
+        for match in _DEFINE.finditer(self.text):
+            if _definition(match).symbol == name and (end := _END_OF_BODY.search(self.text, match.end())):
+                return self.text[match.end() : end.start()]
+        return ""
 
     @cached_property
     def _groups(self) -> dict[int, str]:

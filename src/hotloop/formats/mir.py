@@ -19,7 +19,8 @@ _PHYSICAL = re.compile(r"(?:[a-z-]+ )*(\$\w+)(?:\(tied-def \d+\))?")
 _ORDERED = re.compile(r"\b(volatile|store|unordered|monotonic|acquire|release|acq_rel|seq_cst)\b")
 _REGISTER_ENTRY = re.compile(r"  - \{ id: (\d+), class: (\w+)[^}]*\}")
 _BLOCK = re.compile(r"  bb\.(\d+)\b")
-_BLOCK_REFERENCE = re.compile(r"%bb\.(\d+)")
+_BLOCK_REFERENCE = re.compile(r"%bb\.(\d+)(?:[\w.]*\((0x[\da-f]+|\d+)\))?")
+_INLINE_CLASS = re.compile(r"%(\d+)(?:\.\w+)?:(\w+)")
 _DEFS = re.compile(r"((?:(?:[a-z-]+ )*[%$][^\s,]+(?:, )?)+) = ")
 _OPCODE = re.compile(r"((?:[a-z][a-z-]* )*)([A-Z]\w*) ?")
 _OPERAND = re.compile(r'(?:"[^"]*"|/\*.*?\*/|\((?:[^()]|\([^()]*\))*\)|<[^<>]*>|[^,])+')
@@ -136,12 +137,22 @@ class Instruction:
             )
         return self._line
 
+    @property
+    def brief(self) -> str:
+        """For a reader: without implicit operands, register classes, memory operands and location."""
+        if self.opcode.startswith("INLINEASM"):
+            return f"{self.opcode} {str(self.operands[0]).partition(' [')[0]}"
+        shown = [o for o in self.without_location if not str(o).startswith("implicit")]
+        return str(Instruction(self.opcode, shown, self.num_defs)).strip()
+
     def with_operands(self, operands: Sequence[Operand], opcode: str = "") -> Instruction:
         return Instruction(opcode or self.opcode, operands, self.num_defs, self.flags, self.memory)
 
-    def copy(self, destination: Register, source: Register) -> Instruction:
+    def copy(self, destination: Register, source: Register, *implicit: Register) -> Instruction:
         """A COPY that belongs to the same source line as this instruction."""
-        return Instruction("COPY", (destination, source, *self.operands[len(self.without_location) :]), 1)
+        return Instruction(
+            "COPY", (destination, source, *implicit, *self.operands[len(self.without_location) :]), 1
+        )
 
     def is_def(self, position: int) -> bool:
         if position < self.num_defs:
@@ -197,6 +208,14 @@ class Block:
     instructions: tuple[Instruction, ...]
     footer: tuple[str, ...]
 
+    @property
+    def probabilities(self) -> list[float]:
+        """Of going to each successor."""
+        weights = [int(weight or "1", 0) for _, weight in _BLOCK_REFERENCE.findall("".join(self.header))]
+        if len(weights) != len(self.successors) or not any(weights):
+            weights = [1] * len(self.successors)
+        return [weight / sum(weights) for weight in weights]
+
 
 @dataclass(frozen=True, slots=True)
 class Function:
@@ -209,8 +228,19 @@ class Function:
     def instructions(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks for instruction in block.instructions)
 
+    @property
+    def is_ready_for_scheduler(self) -> bool:
+        """Whether it is out of SSA form, and register allocation has not begun."""
+        return not any(
+            i.opcode in ("PHI", "REG_SEQUENCE") or "renamable " in str(i) for i in self.instructions()
+        )
+
     def vector_class(self, register: int) -> VectorClass | None:
         return vector_class(self.classes[register])
+
+    def registers_in(self, bank: str) -> set[int]:
+        kinds = ((number, vector_class(name)) for number, name in self.classes.items())
+        return {number for number, kind in kinds if kind and kind.bank == bank}
 
     def width(self, register: int) -> int:
         """In 32-bit parts, for a register of any class."""
@@ -269,6 +299,26 @@ def parse(text: str) -> Module:
     return Module(ir, tuple(_function(document.split("\n")) for document in documents))
 
 
+def as_llvm_prints_it(text: str) -> str:
+    """A user's MIR file without leading comments, or the scheduling graph that Triton's dump appends."""
+    text = text.partition("\n---\n========== SCHEDULING DAG")[0]
+    start = re.search(r"^---( \|)?$", text, re.MULTILINE)
+    if not start:
+        raise HotloopError("holds no machine function")
+    return ("" if start[1] else "--- |\n...\n") + text[start.start() :].rstrip() + "\n"
+
+
+def embedded_ir(module: Module) -> str:
+    """As a file of its own would have it."""
+    return module.ir.removeprefix("--- |").removesuffix("\n...").replace("\n  ", "\n")
+
+
+def function_from_body(name: str, lines: list[str]) -> Function:
+    """A function that can be read but not printed, from blocks whose registers carry their classes."""
+    classes = {int(number): kind for number, kind in _INLINE_CLASS.findall("\n".join(lines))}
+    return _checked(Function(name, classes, _blocks(lines), {}, ("", "", "")))
+
+
 def without_memory_model_hints(text: str) -> str:
     """Drop `mmra` operands, which LLVM 22 prints and cannot read. A fence without one only orders more."""
     return _MMRA.sub("", text)
@@ -283,25 +333,58 @@ def with_dynamic_lds(text: str, kernel: str) -> str:
 
 
 def _function(lines: list[str]) -> Function:
-    starts = [row for row, line in enumerate(lines) if line.startswith("  bb.")]
-    table = next((row + 1 for row, line in enumerate(lines) if line.startswith("registers:")), None)
-    if not starts or not table or not lines[0].startswith("name:") or "..." not in lines:
-        raise HotloopError("a machine function is cut short")
-    end = lines.index("...")
+    start = next((row for row, line in enumerate(lines) if line.startswith("  bb.")), None)
+    if not start or not lines[0].startswith("name:") or "..." not in lines[start:]:
+        raise HotloopError("a machine function is cut short", fix="Write the whole file again.")
+    end = lines.index("...", start)
     name = lines[0].removeprefix("name:").strip()
     if name.startswith("'"):
         name = name[1:-1].replace("''", "'")
-    rows = "\n".join(takewhile(lambda line: line.startswith(" "), lines[table:]))
-    entries = list(_REGISTER_ENTRY.finditer(rows))
-    parts = lines[:table], lines[table + (rows.count("\n") + 1 if rows else 0) : starts[0]], lines[end:]
-    before, between, after = map("\n".join, parts)
-    return Function(
-        name,
-        {int(entry[1]): entry[2] for entry in entries},
-        tuple(_block(lines[start:stop]) for start, stop in pairwise([*starts, end])),
-        {int(entry[1]): entry[0] for entry in entries},
-        (before, between, after),
+    table = next((row + 1 for row, line in enumerate(lines) if line.startswith("registers:")), None)
+    if not table:  # written by hand
+        classes = function_from_body(name, lines[start:end]).classes
+        rows = [f"  - {{ id: {number}, class: {kind} }}" for number, kind in classes.items()]
+        return _function([lines[0], "registers:", *rows, *lines[1:]])
+    rows = list(takewhile(lambda line: line.startswith(" "), lines[table:]))
+    entries = list(_REGISTER_ENTRY.finditer("\n".join(rows)))
+    before, between, after = map("\n".join, (lines[:table], lines[table + len(rows) : start], lines[end:]))
+    return _checked(
+        Function(
+            name,
+            {int(entry[1]): entry[2] for entry in entries},
+            _blocks(lines[start:end]),
+            {int(entry[1]): entry[0] for entry in entries},
+            (before, between, after),
+        )
     )
+
+
+def _checked(function: Function) -> Function:
+    named = set().union(*(instruction.numbers for instruction in function.instructions()))
+    if unknown := named - function.classes.keys():
+        raise HotloopError(f"%{min(unknown)} in {function.name} has no register class")
+    reached = {number for block in function.blocks for number in block.successors}
+    if missing := reached - {block.number for block in function.blocks}:
+        raise HotloopError(f"{function.name} branches to bb.{min(missing)}, which it lacks")
+    if not function.blocks:
+        raise HotloopError(f"{function.name} has no blocks")
+    return function
+
+
+def _blocks(lines: list[str]) -> tuple[Block, ...]:
+    starts = [row for row, line in enumerate(lines) if line.startswith("  bb.")]
+    blocks = [_block(lines[start:stop]) for start, stop in pairwise([*starts, len(lines)])]
+    return tuple(map(_with_implied_successors, blocks, [*blocks[1:], None]))
+
+
+def _with_implied_successors(block: Block, following: Block | None) -> Block:
+    """`-simplify-mir`, and people, leave out the successors that the branches show."""
+    if any(line.startswith("    succ") for line in block.header):
+        return block
+    targets = [int(to) for i in block.instructions for to, _ in _BLOCK_REFERENCE.findall(str(i))]
+    if following and not any(opcodes.ends_control_flow(i.opcode) for i in block.instructions[-1:]):
+        targets.append(following.number)
+    return replace(block, successors=tuple(dict.fromkeys(targets)))
 
 
 def _block(lines: list[str]) -> Block:
@@ -313,7 +396,7 @@ def _block(lines: list[str]) -> Block:
         start += 1
     while stop > start and not lines[stop - 1].strip():
         stop -= 1
-    successors = [int(number) for line in lines[1:start] for number in _BLOCK_REFERENCE.findall(line)]
+    successors = [int(number) for line in lines[1:start] for number, _ in _BLOCK_REFERENCE.findall(line)]
     instructions = tuple(_instruction(line) for line in lines[start:stop])
     return Block(int(label[1]), tuple(successors), tuple(lines[:start]), instructions, tuple(lines[stop:]))
 

@@ -68,7 +68,9 @@ def measure_content(source: Content, options: Options) -> Stats:
         if source.kind is Kind.ASSEMBLY:
             program = assembly.parse(source.text, options.mcpu)
         elif source.kind is Kind.CODE_OBJECT:
-            program = _disassembled(source, options.toolchain)
+            from hotloop.experiment.disassembly import disassembled
+
+            program = disassembled(source, options.toolchain)
         elif source.kind in (Kind.IR, Kind.BITCODE):
             program, provenance = _compiled(source, options)
         else:
@@ -105,36 +107,12 @@ def _check_toolchain_name(spec: str) -> None:
 
 
 def _compiled(source: Content, options: Options) -> tuple[Program, Provenance]:
-    from hotloop.experiment.subject import load
+    from hotloop.experiment.subject import CompileOptions, load
     from hotloop.toolchain.discovery import Toolchains
 
     with Toolchains(options.toolchain) as toolchains:
-        subject = load(
-            source,
-            toolchains,
-            mcpu=options.mcpu,
-            stage=options.stage,
-            fp_fusion=options.fp_fusion,
-            respell_ir=options.respell,
+        how = CompileOptions(
+            mcpu=options.mcpu, stage=options.stage, fp_fusion=options.fp_fusion, respell=options.respell
         )
+        subject = load(source, toolchains, how)
         return assembly.parse(subject.compile().assembly), subject.provenance
-
-
-def _disassembled(source: Content, toolchain: str) -> Program:
-    from hotloop.formats import code_object
-    from hotloop.toolchain import probes
-    from hotloop.toolchain.base import Action, Job, JobFailed
-    from hotloop.toolchain.discovery import Toolchains
-
-    parsed = code_object.parse(source.data)
-    cpu = parsed.program.cpu
-    with Toolchains(toolchain) as toolchains:
-        for candidate in toolchains.each("llvm"):
-            if Action.DISASSEMBLE in candidate.actions and probes.supports_cpu(candidate, cpu):
-                try:
-                    return parsed.with_code(
-                        candidate.run(Job(Action.DISASSEMBLE, source.data, cpu)).decode(errors="replace")
-                    )
-                except JobFailed as failure:
-                    raise HotloopError(f"{candidate.identity} cannot disassemble it: {failure}") from failure
-    return parsed.program

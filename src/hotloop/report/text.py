@@ -5,7 +5,7 @@ Tables are laid out here, since importing a library for them takes longer than `
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import zip_longest
 
 import click
@@ -13,34 +13,48 @@ import click
 from hotloop.experiment.provenance import Provenance
 
 
+def printable(text: str) -> str:
+    """Control codes in names from the user's files are not passed on."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+
+
 def line(text: str = "", style: str = "") -> None:
-    """`style` is `bold` or a colour. Control codes in names from the user's files are not passed on."""
-    text = "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
-    click.secho(text, bold=style == "bold" or None, fg=style if style not in ("", "bold") else None)
+    """`style` is `bold` or a colour."""
+    click.secho(
+        printable(text), bold=style == "bold" or None, fg=style if style not in ("", "bold") else None
+    )
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """The first column is a label, and the rest are figures. A header may have several lines."""
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], words: Container[int] = (0,)) -> None:
+    """All but the columns in `words` hold figures. A header may have several lines."""
     header_lines = list(zip_longest(*(reversed(header.split("\n")) for header in headers), fillvalue=""))[
         ::-1
     ]
-    body = [[_figure(cell) for cell in row] for row in rows]
+    body = [[figure(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip_longest(*header_lines, *body, fillvalue="")]
     line()
     for row, cells in enumerate((*header_lines, ["-" * width for width in widths], *body)):
-        figures = (cell.rjust(width) for cell, width in zip(cells[1:], widths[1:], strict=False))
-        line("  ".join((cells[0].ljust(widths[0]), *figures)).rstrip(), "bold" * (row < len(header_lines)))
+        padded = (
+            cell.ljust(widths[i]) if i in words else cell.rjust(widths[i]) for i, cell in enumerate(cells)
+        )
+        line("  ".join(padded).rstrip(), "bold" * (row < len(header_lines)))
 
 
 def provenance(compiled_by: Provenance | None) -> None:
     if compiled_by:
-        stage = "before O3, so O3 was run first" if compiled_by.stage == "before-o3" else "after O3"
-        line(f"Compiled with {compiled_by.toolchain}: {compiled_by.reason}.\nThe IR is from {stage}.")
+        line(compiled_with(compiled_by))
         if compiled_by.proxy:
-            respelled = " The IR was respelled for it." * compiled_by.respelled
-            line(
-                f"This toolchain is a proxy: your own compiler will give other figures.{respelled}", "yellow"
-            )
+            line(proxy_warning(compiled_by), "yellow")
+
+
+def compiled_with(compiled_by: Provenance) -> str:
+    stage = "before O3, so O3 was run first" if compiled_by.stage == "before-o3" else "after O3"
+    return f"Compiled with {compiled_by.toolchain}: {compiled_by.reason}.\nThe IR is from {stage}."
+
+
+def proxy_warning(compiled_by: Provenance) -> str:
+    respelled = " The IR was respelled for it." * compiled_by.respelled
+    return f"This toolchain is a proxy: your own compiler will give other figures.{respelled}"
 
 
 def notes(texts: Sequence[str]) -> None:
@@ -48,5 +62,5 @@ def notes(texts: Sequence[str]) -> None:
         line(f"Note: {text}", "yellow")
 
 
-def _figure(value: object) -> str:
+def figure(value: object) -> str:
     return "?" if value is None else f"{value:,}" if isinstance(value, int) else str(value)

@@ -76,12 +76,20 @@ def matrix_op(opcode: str) -> MatrixOp | None:
     if not shape or not opcode.startswith(("V_MFMA_", "V_SMFMAC_")):
         return None
     # A sparse MFMA has its index and two modifiers before the accumulator.
-    return MatrixOp(shape[1].lower(), 3 if opcode.startswith("V_MFMA_") else 6)
+    return MatrixOp(shape[1].lower(), 6 if is_sparse(opcode) else 3)
 
 
 def agpr_form(opcode: str) -> str:
     """The twin of an MFMA that accumulates in AGPRs. Sparse MFMAs have one opcode for both banks."""
     return opcode.replace("_vgprcd", "")
+
+
+def is_vgpr_form(opcode: str) -> bool:
+    return "_vgprcd" in opcode
+
+
+def is_sparse(opcode: str) -> bool:
+    return opcode.startswith("V_SMFMAC_")
 
 
 @cache
@@ -121,6 +129,10 @@ def packed_sources(opcode: str) -> int:
 
 def is_call(opcode: str) -> bool:
     return opcode.startswith(("SI_CALL", "SI_TCRETURN"))
+
+
+def ends_control_flow(opcode: str) -> bool:
+    return opcode.startswith(("S_BRANCH", "S_ENDPGM", "SI_RETURN", "SI_TCRETURN", "S_SETPC"))
 
 
 def is_addition(opcode: str) -> bool:

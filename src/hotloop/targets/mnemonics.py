@@ -30,6 +30,10 @@ def matrix_shape(mnemonic: str) -> str | None:
     return match[1] if match else None
 
 
+def is_mfma(mnemonic: str) -> bool:
+    return mnemonic.startswith(("v_mfma_", "v_smfmac_")) and matrix_shape(mnemonic) is not None
+
+
 @cache
 def is_branch(mnemonic: str) -> bool:
     return mnemonic.startswith(("s_branch", "s_cbranch_")) and not mnemonic.endswith(("_fork", "_join"))

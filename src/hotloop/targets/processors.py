@@ -17,6 +17,7 @@ class Processor:
     wave_size: int = 64
     lds_bytes: int = 64 * 1024  # of one compute unit
     lds_granule: int = 512
+    has_agprs: bool = False
     unified_agprs: bool = False  # AGPRs follow the VGPRs in one file, and MFMAs can use either
     scratch_instructions: bool = False  # spills use scratch_* rather than buffer_*
 
@@ -26,7 +27,8 @@ class Processor:
 
 
 _GCN5 = Processor(max_waves=10, vector_file=256, vector_granule=4)
-_CDNA2 = Processor(max_waves=8, vector_file=512, vector_granule=8, unified_agprs=True)
+_CDNA1 = replace(_GCN5, has_agprs=True)
+_CDNA2 = Processor(max_waves=8, vector_file=512, vector_granule=8, has_agprs=True, unified_agprs=True)
 _CDNA3 = replace(_CDNA2, scratch_instructions=True)
 _CDNA4 = replace(_CDNA3, lds_bytes=160 * 1024, lds_granule=1280)
 _RDNA1 = Processor(max_waves=20, vector_file=1024, vector_granule=8, wave_size=32)
@@ -37,7 +39,8 @@ _RDNA3_LARGE = replace(_RDNA3, vector_file=1536, vector_granule=24)
 PROCESSORS = {
     name: processor
     for names, processor in (
-        ("gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90c gfx9-generic", _GCN5),
+        ("gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c gfx9-generic", _GCN5),
+        ("gfx908", _CDNA1),
         ("gfx90a", _CDNA2),
         ("gfx940 gfx941 gfx942 gfx9-4-generic", _CDNA3),
         ("gfx950", _CDNA4),

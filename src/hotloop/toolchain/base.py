@@ -148,9 +148,9 @@ class Toolchain(ABC):
         cache.store(name, b"%f %d\n%b%b" % (elapsed, len(output), output, log))
         return Outcome(output, log, elapsed)
 
-    def command(self, job: Job, source: str, result: str) -> list[str] | None:
-        """What a user would type for a job of one step, or None if the toolchain has no command line."""
-        return None
+    @abstractmethod
+    def command(self, job: Job, source: str, result: str) -> list[str]:
+        """What a user would type to optimise, compile or resume a file."""
 
     @abstractmethod
     def _execute(self, job: Job, folder: Path, seconds: float) -> tuple[int, list[list[str]]]:

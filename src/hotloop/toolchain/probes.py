@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from hotloop.toolchain.base import Action, Job, JobFailed, Toolchain
+from hotloop.toolchain.base import MIR_STAGE, Action, Job, JobFailed, Toolchain
 
 SCHEDULERS = (
     "iterative-minreg",
@@ -14,6 +14,7 @@ SCHEDULERS = (
     "coexec",
 )
 
+_TILES = 18  # of 16 registers each: more than the VGPRs hold
 _OPTION = re.compile(rb"^  --?([\w-]+)", re.MULTILINE)
 _HEADER = 'target triple = "amdgcn-amd-amdhsa"\n'
 
@@ -30,16 +31,24 @@ def options(toolchain: Toolchain) -> frozenset[str]:
 
 
 def schedulers(toolchain: Toolchain, cpu: str) -> tuple[str, ...]:
-    """The values of `amdgpu-sched-strategy` that give other code than a made-up value does."""
+    return tuple(name for name in SCHEDULERS if has_scheduler(toolchain, cpu, name))
+
+
+def has_scheduler(toolchain: Toolchain, cpu: str, strategy: str) -> bool:
+    """Whether this value of `amdgpu-sched-strategy` gives other code than a made-up value does."""
     ignored = _compile(toolchain, _scheduling_test("no-such-strategy"), cpu)
-    return tuple(
-        name for name in SCHEDULERS if _compile(toolchain, _scheduling_test(name), cpu) not in (ignored, None)
-    )
+    return _compile(toolchain, _scheduling_test(strategy), cpu) not in (ignored, None)
 
 
-def _compile(toolchain: Toolchain, text: str, cpu: str) -> bytes | None:
+def rewrites_mfma_form(toolchain: Toolchain, cpu: str, strategy: str, options: tuple[str, ...] = ()) -> bool:
+    """Whether the scheduler moves MFMAs to AGPRs in a kernel where that plainly pays."""
+    stopped = _compile(toolchain, _bank_test(strategy), cpu, (*options, f"-stop-after={MIR_STAGE}")) or b""
+    return 0 < stopped.count(b"_vgprcd") < _TILES
+
+
+def _compile(toolchain: Toolchain, text: str, cpu: str, options: tuple[str, ...] = ()) -> bytes | None:
     try:
-        return toolchain.run(Job(Action.COMPILE, text.encode(), cpu))
+        return toolchain.run(Job(Action.COMPILE, text.encode(), cpu, options))
     except JobFailed:
         return None
 
@@ -63,3 +72,34 @@ def _scheduling_test(strategy: str) -> str:
         ]
     lines += ["store <4 x float> %sum16, ptr addrspace(1) %from1", "ret void", "}"]
     return _HEADER + "\n".join(lines) + f'\nattributes #0 = {{ "amdgpu-sched-strategy"="{strategy}" }}\n'
+
+
+def _bank_test(strategy: str) -> str:
+    """A loop over more accumulators than the VGPRs hold. Only a copy reads each of the first four."""
+    tile, mfma = "<16 x float>", "@llvm.amdgcn.mfma.f32.32x32x8f16"
+    lines = [
+        f"declare {tile} {mfma}(<4 x half>, <4 x half>, {tile}, i32, i32, i32)",
+        "define amdgpu_kernel void @k(ptr addrspace(3) %lds, i1 %more) #0 {",
+        "entry: br label %loop",
+        "loop:",
+        *(f"%c{i} = phi {tile} [zeroinitializer, %entry], [%d{i}, %loop]" for i in range(_TILES)),
+    ]
+    for i in range(_TILES):
+        lines += [
+            f"%a{i} = load volatile <4 x half>, ptr addrspace(3) %lds",
+            f"%d{i} = call {tile} {mfma}(<4 x half> %a{i}, <4 x half> %a{i}, {tile} %c{i}"
+            ", i32 0, i32 0, i32 0)",
+        ]
+    lines += [
+        "br i1 %more, label %loop, label %exit",
+        "exit:",
+        *(f'call void asm sideeffect "", "a"({tile} %d{i})' for i in range(4)),
+        *(f"store volatile {tile} %d{i}, ptr addrspace(3) %lds" for i in range(4, _TILES)),
+        "ret void }",
+    ]
+    chosen = f'"amdgpu-sched-strategy"="{strategy}"' if strategy else ""
+    return (
+        _HEADER
+        + "\n".join(lines)
+        + f'\nattributes #0 = {{ "amdgpu-flat-work-group-size"="1,64" {chosen} }}\n'
+    )

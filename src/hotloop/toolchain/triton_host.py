@@ -19,6 +19,7 @@ from hotloop.formats import llvm_ir
 from hotloop.toolchain import probes
 from hotloop.toolchain.base import (
     DEFAULT_SECONDS,
+    MIR_STAGE,
     Action,
     Identity,
     Job,
@@ -90,6 +91,16 @@ class Triton(Toolchain):
             )
         done = super().outcome(replace(job, data=module.as_library().encode()), seconds)
         return done._replace(output=llvm_ir.Module(done.output.decode()).with_linkage_of(module).encode())
+
+    def command(self, job: Job, source: str, result: str) -> list[str]:
+        """Triton has no command line. This is for LLVM's own tools, built from its revision."""
+        tool = (
+            ["opt", "-S"]
+            if job.action is Action.OPTIMIZE
+            else ["llc", *["-fp-contract=fast"] * job.fp_fusion]
+        )
+        start = ["-x", "mir", f"-start-before={MIR_STAGE}"] * (job.action is Action.RESUME)
+        return [*tool, "-O3", f"-mcpu={job.cpu}", *job.options, *start, source, "-o", result]
 
     @cached_property
     def _options(self) -> frozenset[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,6 +11,8 @@ from pathlib import Path
 from hotloop.errors import HotloopError, about
 from hotloop.experiment import subject as subjects
 from hotloop.experiment.round_trip import Rejected
+from hotloop.experiment.subject import CompileOptions
+from hotloop.experiment.workers import Progress, cores
 from hotloop.files import StrPath
 from hotloop.formats import content
 from hotloop.toolchain.base import JobFailed
@@ -22,7 +23,7 @@ from hotloop.tuning.output import ALTERNATIVES, OutputFolder
 from hotloop.tuning.package import package
 from hotloop.tuning.plan import Plan
 from hotloop.tuning.result import Build, Failure, Interrupted, Tuning
-from hotloop.tuning.search import Limits, Progress, Search
+from hotloop.tuning.search import Limits, Search
 from hotloop.tuning.trials import Trial, Trials
 
 
@@ -43,14 +44,13 @@ def tune(
     progress: Progress | None = None,
 ) -> Tuning:
     """Search for a better build of the LLVM IR in `file`, and write it to the folder `out`, if given."""
-    jobs = _cores() if jobs is None else jobs
+    jobs = cores() if jobs is None else jobs
     limits = Limits(budget=budget, seed=seed, jobs=jobs, timeout=timeout, min_occupancy=min_occupancy)
     source = content.read(file)
     folder = None if out is None else OutputFolder(Path(out), keep=[file])
     with Toolchains(toolchain) as toolchains, about(source.name), _rare_garbage_collection():
-        subject = subjects.load(
-            source, toolchains, mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell_ir=respell
-        )
+        options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
+        subject = subjects.load(source, toolchains, options)
         search = Search(
             Trials(Builder(subject, min_occupancy)), limits, progress or (lambda done, total: None)
         )
@@ -127,7 +127,3 @@ def _rare_garbage_collection() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

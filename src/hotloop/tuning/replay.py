@@ -40,14 +40,13 @@ def replay(
             if mcpu not in (None, wanted.cpu):
                 raise HotloopError(f"was made for {wanted.cpu}, not {mcpu}", fix=_TUNE_AGAIN)
             toolchains.keep_only(_toolchain_of(wanted, toolchains))
-        subject = subjects.load(
-            source,
-            toolchains,
+        options = subjects.CompileOptions(
             mcpu=wanted.cpu,
             stage=wanted.stage,
             fp_fusion=wanted.fp_fusion,
-            respell_ir=True,
+            respell=True,
         )
+        subject = subjects.load(source, toolchains, options)
         builder = Builder(subject)
 
         def build(changes: Changes) -> Build:

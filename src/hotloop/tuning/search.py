@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from hotloop.errors import HotloopError
+from hotloop.experiment.workers import Progress
 from hotloop.tuning import levers, ranking
 from hotloop.tuning.plan import Plan
 from hotloop.tuning.ranking import Bar
 from hotloop.tuning.space import Space, explore, lever_values
 from hotloop.tuning.strategy import Strategy
 from hotloop.tuning.trials import Trial, Trials
-
-Progress = Callable[[int, int], None]  # compiles done, and the budget
 
 # Unless it is given, a candidate's time limit follows from the direct compile's time.
 _SLOWDOWN_ALLOWED = 10

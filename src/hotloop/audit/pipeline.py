@@ -1,0 +1,130 @@
+"""The back end's run over a user's IR or MIR, which can be repeated with other options."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import PurePath
+
+from hotloop.errors import HotloopError
+from hotloop.experiment import round_trip
+from hotloop.experiment import subject as subjects
+from hotloop.experiment.subject import CompileOptions, Subject
+from hotloop.formats import llvm_ir, mir, mir_dump
+from hotloop.formats.content import Content, Kind
+from hotloop.toolchain import probes
+from hotloop.toolchain.base import Action, Outcome
+from hotloop.toolchain.discovery import Toolchains
+
+STRATEGY = "amdgpu-sched-strategy"
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    subject: Subject
+    mir_text: str | None  # where the input is MIR, which is resumed
+    strategy: str | None  # that the user asked for
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return (f"-{STRATEGY}={self.strategy}",) if self.strategy else ()
+
+    @cached_property
+    def known_options(self) -> frozenset[str]:
+        return probes.options(self.subject.toolchain)
+
+    @cached_property
+    def attributes(self) -> dict[str, dict[str, str]]:
+        return attributes_by_function(self.subject.module)
+
+    def strategy_of(self, function: str) -> str | None:
+        return self.strategy or self.attributes.get(function, {}).get(STRATEGY)
+
+    def run(self, options: tuple[str, ...] = ()) -> tuple[str, str]:
+        """The assembly, and what LLVM logged."""
+        if self.mir_text is None:
+            assembly, log, _ = self.subject.compile((*self.options, *options))
+            return assembly, log
+        with self.subject.blaming_input():
+            outcome = self.resume(self.mir_text, options)
+        return outcome.output.decode(), outcome.log.decode(errors="replace")
+
+    def resume(self, text: str, options: tuple[str, ...]) -> Outcome:
+        return self.subject.toolchain.outcome(
+            self.subject.job(Action.RESUME, text, (*self.options, *options))
+        )
+
+    def lowered(self) -> str:
+        """MIR that can be resumed."""
+        toolchain = self.subject.toolchain
+        round_trip.require_resume(toolchain)
+        job = self.subject.job(Action.LOWER, self.subject.module.text, self.options)
+        return self.mir_text or round_trip.readable(toolchain.run(job).decode(), toolchain)
+
+    def commands(self, options: tuple[str, ...]) -> tuple[str, ...]:
+        """For a shell. Triton has no command line, so it gets those of an llc of its revision."""
+        subject, name = self.subject, PurePath(self.subject.name).name
+        name = f"./{name}" if name.startswith("-") else name
+        steps = [(Action.RESUME if self.mir_text else Action.COMPILE, (*self.options, *options), "audit.s")]
+        if subject.provenance.stage == "before-o3":
+            steps.insert(0, (Action.OPTIMIZE, (), "optimized.ll"))
+        commands = []
+        for action, arguments, result in steps:
+            job = subject.job(action, "", arguments)
+            commands.append(shlex.join(subject.toolchain.command(job, name, result)))
+            name = result
+        return (*commands[:-1], f"{commands[-1]} 2> audit.dump")
+
+
+def attributes_by_function(module: llvm_ir.Module) -> dict[str, dict[str, str]]:
+    return {definition.symbol: module.attributes(definition) for definition in module.definitions}
+
+
+def by_function(log: str) -> dict[str, list[mir_dump.Snapshot]]:
+    functions = defaultdict(list)
+    for snapshot in mir_dump.snapshots(log):
+        functions[snapshot.name].append(snapshot)
+    return functions
+
+
+def from_ir(
+    source: Content, toolchains: Toolchains, options: CompileOptions, strategy: str | None
+) -> Pipeline:
+    subject = _with_strategy(subjects.load(source, toolchains, options), strategy)
+    return Pipeline(subject, None, strategy)
+
+
+def from_mir(
+    source: Content, module: mir.Module, toolchains: Toolchains, options: CompileOptions, strategy: str | None
+) -> Pipeline:
+    """Raises `Rejected` where no toolchain here can take the MIR further."""
+    ir = mir.embedded_ir(module)
+    if not llvm_ir.Module(ir).kernels:
+        raise round_trip.Rejected("the file holds no kernel's IR")
+    embedded = replace(source, kind=Kind.IR, data=ir.encode())
+    subject = subjects.load(embedded, toolchains, replace(options, stage="after-o3"))
+    round_trip.require_resume(subject.toolchain)
+    if subject.provenance.respelled:
+        raise round_trip.Rejected(f"it is too new for {subject.toolchain.identity}")
+    round_trip.refuse_calls(module)
+    changed = _with_strategy(subject, strategy)
+    if changed is not subject:
+        module = replace(module, ir=llvm_ir.Module(module.ir).with_attributes({STRATEGY: str(strategy)}))
+    return Pipeline(changed, round_trip.readable(str(module), subject.toolchain), strategy)
+
+
+def _with_strategy(subject: Subject, strategy: str | None) -> Subject:
+    """LLVM takes any name, and a function's own attribute overrides the option."""
+    if strategy is None:
+        return subject
+    toolchain, module = subject.toolchain, subject.module
+    if strategy not in probes.SCHEDULERS or not probes.has_scheduler(toolchain, subject.cpu, strategy):
+        raise HotloopError(
+            f"{toolchain.identity} would silently ignore the scheduling strategy {strategy!r}",
+            fix=f"It has {', '.join(probes.schedulers(toolchain, subject.cpu)) or 'no others'}.",
+        )
+    if all(module.attributes(kernel).get(STRATEGY, strategy) == strategy for kernel in module.kernels):
+        return subject
+    return replace(subject, module=llvm_ir.Module(module.with_attributes({STRATEGY: strategy})))

@@ -1,0 +1,50 @@
+"""`mfma`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import hotloop
+from hotloop.cli.common import Command, compile_options, invocation, jobs_option, markdown_option, print_json
+
+
+@click.command(cls=Command)
+@click.argument("file", type=click.Path())
+@click.option(
+    "--against",
+    type=click.Path(),
+    metavar="OTHER",
+    help="Compare with another lowering: IR, MIR, assembly or a code object.",
+)
+@click.option("--sched-strategy", metavar="NAME", help="Compile with this scheduler, such as coexec.")
+@click.option(
+    "--experiments/--no-experiments",
+    default=True,
+    help="Pin each carried family and compile again (the default), or do not.",
+)
+@click.option("--all", "everything", is_flag=True, help="List every family, rejection and live value.")
+@markdown_option
+@jobs_option
+@compile_options
+def mfma(file: str, everything: bool, markdown: bool, as_json: bool, **options: Any) -> None:
+    """Explain where each MFMA accumulator ends up, and which pass owns that.
+
+    FILE is LLVM IR, MIR from -stop-before=machine-scheduler, or a -print-before dump.
+
+    \b
+    Example:
+      hotloop mfma kernel.llir --sched-strategy coexec --markdown > report.md
+    """
+    from hotloop.report import audit, document
+    from hotloop.report.progress import progress_bar
+
+    with progress_bar() as progress:
+        result = hotloop.mfma(file, progress=progress, **options)
+    if as_json:
+        print_json(result)
+    elif markdown:
+        click.echo(document.markdown(audit.for_bug_report(result, invocation(), everything=everything)))
+    else:
+        document.show(audit.for_terminal(result, everything=everything))
