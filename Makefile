@@ -19,6 +19,7 @@ lint: .venv/installed
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/quality.py
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/mfma.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -19,7 +19,8 @@ def module(*blocks):
         body += f"  bb.{number}:\n"
         body += f"    successors: {', '.join(f'%bb.{s}' for s in successors)}\n" * bool(successors)
         body += "".join(f"    {line.strip()}\n" for line in lines.strip().split("\n")) + "\n"
-    classes = dict(re.findall(r"%(\d+)(?:\.\w+)?:(\w+)", body))
+    classes = dict.fromkeys(re.findall(r"%(\d+)", body), "vgpr_32")
+    classes |= dict(re.findall(r"%(\d+)(?:\.\w+)?:(\w+)", body))
     table = "".join(f"  - {{ id: {number}, class: {name} }}\n" for number, name in classes.items())
     return mir.parse(f"--- |\n...\n---\nname: k\nregisters:\n{table}liveins: []\nbody: |\n{body}...\n")
 

@@ -50,7 +50,7 @@ registers = st.builds(
     st.just(""),
 )
 operands = registers | st.sampled_from(
-    ["-1", "$exec", "implicit-def dead $scc", "%bb.3", "%stack.0.a", "@f", '&"a, b"']
+    ["-1", "$exec", "implicit-def dead $scc", "%bb.0", "%stack.0.a", "@f", '&"a, b"']
 )
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from hotloop.audit import pipeline as pipelines
-from hotloop.audit.history import DUMP_OPTIONS, LATE_PASS_NAME, History, history
-from hotloop.audit.pipeline import Pipeline, by_function
+from hotloop.audit.history import DUMP_OPTIONS, LATE_PASS_NAME, SPARSE_DUMP_OPTION, History, history
+from hotloop.audit.pipeline import Pipeline
 from hotloop.errors import HotloopError
 from hotloop.experiment.round_trip import Rejected
 from hotloop.experiment.subject import CompileOptions
-from hotloop.formats import assembly, llvm_ir, mir
+from hotloop.formats import assembly, llvm_ir, mir, mir_dump
 from hotloop.formats.content import Content, Kind
 from hotloop.formats.program import Program
 from hotloop.toolchain.base import MIR_STAGE
@@ -77,7 +78,8 @@ def _traced(pipeline: Pipeline) -> Evidence:
             f"{identity} takes no options, so it cannot print MIR", fix="Try --toolchain llvm."
         )
     explains = "debug-only" in pipeline.known_options
-    text, log = pipeline.run((*DUMP_OPTIONS, *[f"-debug-only={LATE_PASS_NAME}"] * explains))
+    dumps = (*DUMP_OPTIONS, *[SPARSE_DUMP_OPTION] * ("smfmac" in pipeline.subject.module.text))
+    text, log = pipeline.run((*dumps, *[f"-debug-only={LATE_PASS_NAME}"] * explains))
     return Evidence(
         histories=_histories(log),
         cpu=pipeline.subject.cpu,
@@ -85,13 +87,16 @@ def _traced(pipeline: Pipeline) -> Evidence:
         pipeline=pipeline,
         program=assembly.parse(assembly.without_line_information(text)),
         llvm_explains=explains,
-        commands=pipeline.commands(DUMP_OPTIONS),
+        commands=pipeline.commands(dumps),
     )
 
 
 def _histories(log: str) -> dict[str, History | None]:
     histories: dict[str, History | None] = {}
-    for name, snapshots in by_function(log).items():
+    by_function = defaultdict(list)
+    for snapshot in mir_dump.snapshots(log):
+        by_function[snapshot.name].append(snapshot)
+    for name, snapshots in by_function.items():
         has_mfmas = any("MFMA" in snapshot.text for snapshot in snapshots)
         histories[name] = history(snapshots) if has_mfmas else None
         if has_mfmas and not histories[name]:

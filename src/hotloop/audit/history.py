@@ -17,11 +17,9 @@ from hotloop.targets import machine_opcodes as opcodes
 from hotloop.toolchain.base import MIR_STAGE
 
 LATE_PASS_NAME = "amdgpu-rewrite-agpr-copy-mfma"
-_FIRST_AFTER_ALLOCATION = "amdgpu-mark-last-scratch-load"
-DUMP_OPTIONS = (
-    f"-print-before={MIR_STAGE},{LATE_PASS_NAME},{_FIRST_AFTER_ALLOCATION}",
-    f"-print-after={MIR_STAGE},{LATE_PASS_NAME}",
-)
+DUMP_OPTIONS = tuple(f"-print-{when}={MIR_STAGE},{LATE_PASS_NAME}" for when in ("before", "after"))
+# Only physical registers show the bank of a sparse MFMA. This is the first pass that sees them.
+SPARSE_DUMP_OPTION = "-print-before=amdgpu-mark-last-scratch-load"
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class Tracker:
     def __init__(self, history: History, mfmas: Sequence[Site]) -> None:
         self._history = history
         self._mfmas = mfmas
-        self._later = [_mfmas_of(snapshot.function) if snapshot else None for snapshot in history.later]
+        self._later = [_mfmas_of(snapshot.matrix_ops) if snapshot else None for snapshot in history.later]
 
     def count_shape(self, shape: str) -> InAgprs:
         points = (self._mfmas, *self._later)
@@ -97,7 +95,7 @@ class Tracker:
         return next((self._obstacles[r] for r in registers if r is not None and r in self._obstacles), None)
 
     def _count(self, points: Sequence[Sequence[Site] | None]) -> InAgprs:
-        functions = [self._history.function, *(s.function if s else None for s in self._history.later)]
+        functions = [self._history.function, *(s.matrix_ops if s else None for s in self._history.later)]
         selected, scheduled, before, after, final = (
             sum(_writes_agprs(function, mfma) for mfma in mfmas) if function and mfmas is not None else None
             for function, mfmas in zip(functions, points, strict=True)
@@ -107,7 +105,9 @@ class Tracker:
             scheduled=scheduled,
             before_late_pass=before,
             after_late_pass=after,
-            final=after if final is None else final,
+            final=after
+            if final is None and not any(opcodes.is_sparse(m.opcode) for m in points[0] or ())
+            else final,
         )
 
     @cached_property

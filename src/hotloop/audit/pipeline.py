@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
@@ -12,7 +11,7 @@ from hotloop.errors import HotloopError
 from hotloop.experiment import round_trip
 from hotloop.experiment import subject as subjects
 from hotloop.experiment.subject import CompileOptions, Subject
-from hotloop.formats import llvm_ir, mir, mir_dump
+from hotloop.formats import llvm_ir, mir
 from hotloop.formats.content import Content, Kind
 from hotloop.toolchain import probes
 from hotloop.toolchain.base import Action, Outcome
@@ -80,13 +79,6 @@ class Pipeline:
 
 def attributes_by_function(module: llvm_ir.Module) -> dict[str, dict[str, str]]:
     return {definition.symbol: module.attributes(definition) for definition in module.definitions}
-
-
-def by_function(log: str) -> dict[str, list[mir_dump.Snapshot]]:
-    functions = defaultdict(list)
-    for snapshot in mir_dump.snapshots(log):
-        functions[snapshot.name].append(snapshot)
-    return functions
 
 
 def from_ir(

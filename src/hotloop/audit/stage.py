@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from hotloop.audit import rules
-from hotloop.audit.history import History, history
-from hotloop.audit.pipeline import Pipeline, by_function
+from hotloop.audit.history import History
+from hotloop.audit.pipeline import Pipeline
 from hotloop.audit.result import Stage
 from hotloop.formats import mir
+from hotloop.formats.mir_dump import Snapshot, snapshots
 from hotloop.targets import machine_opcodes as opcodes
 from hotloop.targets.processors import Processor
 from hotloop.toolchain import probes
@@ -40,7 +42,7 @@ class Inquiry:
         self._pipeline = pipeline
         self._cpu = cpu
         self._has_switch = rules.STAGE_SWITCH in pipeline.known_options
-        self._runs: dict[tuple[str, ...], dict[str, History | None]] = {}
+        self._runs: dict[tuple[str, ...], dict[str, Snapshot]] = {}
 
     def stage(self, seen: History, has_candidates: bool) -> Stage:
         strategy = self._pipeline.strategy_of(seen.name)
@@ -49,10 +51,10 @@ class Inquiry:
         decision = None
         order = seen.scheduled.function if seen.scheduled else seen.function
         if has_candidates:
-            initial = self._initial_schedule(seen.name, *[_ON] * self._has_switch) or seen
+            initial = self._initial_schedule(seen, *[_ON] * self._has_switch)
             decision = _rewrote(initial) if can_run else None
             if decision and not enabled:  # the rewrite has replaced the schedule that was priced
-                initial = self._initial_schedule(seen.name) or seen
+                initial = self._initial_schedule(seen)
             order = (
                 initial.scheduled.function if initial.scheduled and not _rewrote(initial) else seen.function
             )
@@ -73,17 +75,18 @@ class Inquiry:
         cpu = self._pipeline.subject.cpu
         return may_have_it and probes.rewrites_mfma_form(toolchain, cpu, strategy or "", options)
 
-    def _initial_schedule(self, name: str, *switches: str) -> History | None:
+    def _initial_schedule(self, seen: History, *switches: str) -> History:
         if switches not in self._runs:
             later = (f"-{s}" for s in rules.LATER_STAGE_SWITCHES if s in self._pipeline.known_options)
-            stop = (f"-{option}={MIR_STAGE}" for option in ("print-before", "print-after", "stop-after"))
-            _, log = self._pipeline.run((*switches, *later, *stop))
-            self._runs[switches] = {name: history(found) for name, found in by_function(log).items()}
-        return self._runs[switches].get(name)
+            _, log = self._pipeline.run(
+                (*switches, *later, f"-print-after={MIR_STAGE}", f"-stop-after={MIR_STAGE}")
+            )
+            self._runs[switches] = {snapshot.name: snapshot for snapshot in snapshots(log)}
+        return replace(seen, scheduled=self._runs[switches].get(seen.name))
 
 
 def _rewrote(seen: History) -> bool:
-    return seen.scheduled is not None and _vgpr_forms(seen.scheduled.function) < _vgpr_forms(seen.function)
+    return seen.scheduled is not None and _vgpr_forms(seen.scheduled.matrix_ops) < _vgpr_forms(seen.function)
 
 
 def _vgpr_forms(function: mir.Function) -> int:

@@ -7,6 +7,7 @@ instruction. It can be read but not compiled, and every build of LLVM prints it.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -23,6 +24,7 @@ _START = re.compile(
 )
 _END = "# End machine code for function "
 _LINE = re.compile(r'(?:\d+B)?\t?((?:[^";]++|"[^"]*")*)(?:; ?(.*))?')
+_LABEL = re.compile(r"(?:\d+B)?\t?bb\.")
 _SOURCE = re.compile(r"(.+?):(\d+)(?::\d+)?(?: @\[.*)?")
 _GAVE_UP = re.compile(
     r"^(?:Unable to reassign VGPR %(\d+) to a free AGPR|Could not recompute the regclass of dst reg %(\d+))",
@@ -55,6 +57,12 @@ class Snapshot:
     def function(self) -> mir.Function:
         return self._parsed[0]
 
+    @cached_property
+    def matrix_ops(self) -> mir.Function:
+        """The function with its MFMAs alone, which is much quicker to read."""
+        lines = (line for line in self.text.split("\n") if "MFMA" in line or _LABEL.match(line))
+        return _read(self.name, lines)[0]
+
     def source_line(self, location: str | None) -> SourceLine | None:
         return self._parsed[1].get(location or "")
 
@@ -68,18 +76,7 @@ class Snapshot:
 
     @cached_property
     def _parsed(self) -> tuple[mir.Function, dict[str, SourceLine]]:
-        body: list[str] = []
-        sources: dict[str, SourceLine] = {}
-        for line in self.text.split("\n"):
-            match = _LINE.fullmatch(line)
-            code, comment = (match[1].rstrip(), match[2]) if match else (line, None)
-            if code.startswith("bb.") or (body and code):
-                body.append(f"  {code}")
-            if comment and (source := _SOURCE.fullmatch(comment)) and int(source[2]):
-                location = code.partition(" :: ")[0].partition("debug-location ")[2].removesuffix(" {")
-                sources[location] = SourceLine(PurePath(source[1]).name, int(source[2]))
-        sources.pop("", None)
-        return mir.function_from_body(self.name, body), sources
+        return _read(self.name, self.text.split("\n"))
 
 
 def snapshots(text: str) -> list[Snapshot]:
@@ -99,6 +96,21 @@ def snapshots(text: str) -> list[Snapshot]:
         )
         position = end
     return found
+
+
+def _read(name: str, lines: Iterable[str]) -> tuple[mir.Function, dict[str, SourceLine]]:
+    body: list[str] = []
+    sources: dict[str, SourceLine] = {}
+    for line in lines:
+        match = _LINE.fullmatch(line)
+        code, comment = (match[1].rstrip(), match[2]) if match else (line, None)
+        if code.startswith("bb.") or (body and code):
+            body.append(f"  {code}")
+        if comment and (source := _SOURCE.fullmatch(comment)) and int(source[2]):
+            location = code.partition(" :: ")[0].partition("debug-location ")[2].removesuffix(" {")
+            sources[location] = SourceLine(PurePath(source[1]).name, int(source[2]))
+    sources.pop("", None)
+    return mir.function_from_body(name, body), sources
 
 
 def _plain(pass_name: str) -> str:

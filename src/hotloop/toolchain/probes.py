@@ -82,7 +82,7 @@ def _bank_test(strategy: str) -> str:
         "define amdgpu_kernel void @k(ptr addrspace(3) %lds, i1 %more) #0 {",
         "entry: br label %loop",
         "loop:",
-        *(f"%c{i} = phi {tile} [zeroinitializer, %entry], [%d{i}, %loop]" for i in range(_TILES)),
+        *(f"%c{i} = phi {tile} [poison, %entry], [%d{i}, %loop]" for i in range(_TILES)),
     ]
     for i in range(_TILES):
         lines += [
@@ -94,7 +94,7 @@ def _bank_test(strategy: str) -> str:
         "br i1 %more, label %loop, label %exit",
         "exit:",
         *(f'call void asm sideeffect "", "a"({tile} %d{i})' for i in range(4)),
-        *(f"store volatile {tile} %d{i}, ptr addrspace(3) %lds" for i in range(4, _TILES)),
+        *(f'call void asm sideeffect "", "v"({tile} %d{i})' for i in range(4, _TILES)),
         "ret void }",
     ]
     chosen = f'"amdgpu-sched-strategy"="{strategy}"' if strategy else ""

@@ -84,6 +84,31 @@ def set_options(library: str, options: list[str]) -> None:
         parse(len(argv), argv, b"")
 
 
+@contextlib.contextmanager
+def buffered_dumps(library: str, options: list[str]) -> Iterator[None]:
+    """LLVM prints a dump with a system call for each word, which takes longer than the compile does."""
+    errs, buffer, write, flush = (
+        f"_ZN4llvm{name}"
+        for name in (
+            "4errsEv",
+            "11raw_ostream11SetBufferedEv",
+            "11raw_ostream5writeEh",
+            "11raw_ostream14flush_nonemptyEv",
+        )
+    )
+    dumps = any(option.startswith("-print-") for option in options)
+    if not dumps or not all(address(library, name) for name in (errs, buffer, write, flush)):
+        yield
+        return
+    stream = c_function(library, errs, POINTER)()
+    c_function(library, buffer, None, POINTER)(stream)
+    try:
+        yield
+    finally:
+        c_function(library, write, POINTER, POINTER, ctypes.c_char)(stream, b"\n")
+        c_function(library, flush, None, POINTER)(stream)
+
+
 def llvm_version() -> str:
     with mapped(BACK_END) as image:
         version = re.search(rb"LLVM version (\d+\.\d+\.\d+\w*)(?: \(([0-9a-f]{9}))?", image)
@@ -140,7 +165,8 @@ class Job:
         return self.input.read_text(encoding="utf-8")
 
     def run(self) -> None:
-        result = getattr(self, self.action)()
+        with buffered_dumps(BACK_END if self.action == "compile" else CORE, self.llvm_options):
+            result = getattr(self, self.action)()
         self.output.write_bytes(result.encode() if isinstance(result, str) else result)
 
     def describe(self) -> str:
