@@ -9,9 +9,10 @@ import pytest
 
 import hotloop
 from accumulating import constrained, kernel
-from helpers import TRIPLE, compiled, hotloop_command, llvm_says, run, write
+from helpers import DATA, TRIPLE, compiled, hip_to_ir, hotloop_command, llvm_says, run, write
 from hotloop.audit.history import DUMP_OPTIONS
-from hotloop.toolchain.base import Action
+from hotloop.formats.llvm_ir import Module
+from hotloop.toolchain.base import Action, Job
 
 SHAPE = "32x32x8"
 
@@ -158,7 +159,7 @@ def test_without_resuming_there_are_no_experiments(embedded, tmp_path):
         (kernel(0), "It has no MFMAs."),
         (kernel(0, cpu="gfx1100"), "gfx1100 has no AGPRs"),
         (kernel(2, cpu="gfx908"), "can only accumulate in AGPRs"),
-        (kernel(3, update=constrained), "inline assembly"),
+        (kernel(3, update=constrained), "All of its MFMAs are inline assembly"),
     ],
 )
 def test_plain_statements(embedded, tmp_path, text, words):
@@ -270,11 +271,44 @@ class TestMirInput:
         with pytest.raises(hotloop.HotloopError, match="would have no effect"):
             hotloop.mfma(tmp_path / "log.txt", sched_strategy="coexec")
 
-    @pytest.mark.parametrize("point", ["finalize-isel", "amdgpu-rewrite-agpr-copy-mfma", "prologepilog"])
+    @pytest.mark.parametrize(
+        "point", ["finalize-isel", "twoaddressinstruction", "amdgpu-rewrite-agpr-copy-mfma", "prologepilog"]
+    )
     def test_mir_from_another_point_is_refused(self, llvm, tmp_path, point):
         text = compiled(llvm, kernel(4), "gfx942", f"-stop-after={point}")
         with pytest.raises(hotloop.HotloopError, match="-stop-before=machine-scheduler"):
             audit(tmp_path, text, llvm)
+
+
+def test_a_dump_claims_only_what_it_shows(triton, tmp_path):
+    def dump(*options):
+        job = Job(Action.COMPILE, kernel(18, copied=4).encode(), "gfx942", options)
+        return write(tmp_path / "k.dump", triton.outcome(job).log)
+
+    (found,) = hotloop.mfma(dump(*DUMP_OPTIONS)).kernels
+    assert found.stage.present is None and "if this compiler has it" in found.families[-1].owner
+    with pytest.raises(hotloop.HotloopError, match="several compiles of k"):
+        hotloop.mfma(write(tmp_path / "two.dump", (tmp_path / "k.dump").read_bytes() * 2))
+    with pytest.raises(hotloop.HotloopError, match="-print-before"):  # the stage has already rewritten four
+        hotloop.mfma(dump("-amdgpu-sched-strategy=coexec", "-print-after=machine-scheduler"))
+
+
+def test_families_that_share_a_value_stay_apart(llvm, embedded, tmp_path):
+    path = hip_to_ir(embedded, DATA / "shared_values.hip", tmp_path / "k.ll")
+    write(path, Module(path.read_text()).with_attributes({"amdgpu-agpr-alloc": "0"}))
+    kernels = {found.name: found for found in hotloop.mfma(path, toolchain=llvm.spec).kernels}
+    carried = {name: [f for f in found.families if f.carried] for name, found in kernels.items()}
+    assert {name: len(families) for name, families in carried.items()} == {
+        "bias": 3,
+        "decay": 3,
+        "two_loops": 2,
+        "either": 2,
+    }
+    assert all(
+        found.experiments and not any(e.failure for e in found.experiments) for found in kernels.values()
+    )
+    assert [(family.mfmas, family.loop.count("bb.")) for family in carried["two_loops"]] == [(2, 2)] * 2
+    assert {c.opcode[:12] for family in carried["either"] for c in family.consumers} == {"GLOBAL_STORE"}
 
 
 def test_assembly_is_refused(embedded, tmp_path):

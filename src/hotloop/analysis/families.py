@@ -100,11 +100,11 @@ class _Finder:
 
     def groups(self) -> list[frozenset[int]]:
         for register, mentions in self.mentions.items():
-            for mention in mentions:
-                if mention.accumulates and isinstance(
-                    result := mention.instruction.operands[0], mir.Register
-                ):
-                    self.join(register, result.number)
+            written = (mention.instruction.operands[0] for mention in mentions if mention.accumulates)
+            results = {result.number for result in written if isinstance(result, mir.Register)}
+            # A bias that several accumulators start from does not make them one.
+            if len(others := results - {register}) == 1:
+                self.join(register, *others)
         self.join_whole_value_flows()
         return list(dict.fromkeys(self.group.values()))
 
@@ -130,28 +130,34 @@ class _Finder:
         flows = []
         for register, mentions in self.mentions.items():
             width = self.width(register)
-            received: dict[tuple[int, int], set[int]] = defaultdict(set)
+            received: dict[tuple[int, int, bool], set[int]] = defaultdict(set)
             steps = _RESCALE_STEPS if any(mention.accumulates for mention in mentions) else 0
             for mention in mentions if width > 1 else ():
                 for part in mention.parts if mention.is_def else ():
-                    for source, source_part in self.origins(mention, part, width, steps):
+                    for source, source_part, rescaled in self.origins(mention, part, width, steps):
                         if source != register and source_part == part:
-                            received[source, self.depth(mention.block)].add(part)
-            flows += [(depth, register, src) for (src, depth), got in received.items() if len(got) == width]
+                            received[source, self.depth(mention.block), rescaled].add(part)
+            flows += [(register, *flow) for flow, got in received.items() if len(got) == width]
 
         # Deepest first. Two families that loops use stay apart when only code outside links them, as when
         # one zero vector initialises them all.
-        for depth, register, source in sorted(flows, key=lambda flow: -flow[0]):
-            if min(self.deepest(register), self.deepest(source)) <= depth:
+        for register, source, depth, rescaled in sorted(flows, key=lambda flow: (-flow[2], flow[3])):
+            is_factor = rescaled and not any(
+                m.accumulates for r in self.group[source] for m in self.mentions[r]
+            )
+            if not is_factor and min(self.deepest(register), self.deepest(source)) <= depth:
                 self.join(register, source)
 
     def deepest(self, register: int) -> int:
         return max(self.depth(m.block) for member in self.group[register] for m in self.mentions[member])
 
-    def origins(self, definition: _Mention, part: int, width: int, steps: int) -> Iterator[tuple[int, int]]:
-        """The parts of `width`-wide registers that one defined part is a copy or a rescaling of."""
+    def origins(
+        self, definition: _Mention, part: int, width: int, steps: int
+    ) -> Iterator[tuple[int, int, bool]]:
+        """The parts of `width`-wide registers that one defined part comes from, and whether by rescaling."""
         instruction = definition.instruction
-        if instruction.opcode != "COPY" and not (steps and opcodes.rescales(instruction.opcode)):
+        rescaled = instruction.opcode != "COPY"
+        if rescaled and not (steps and opcodes.rescales(instruction.opcode)):
             return
         for position, operand in instruction.registers:
             parts = self.parts(operand)
@@ -159,11 +165,12 @@ class _Finder:
                 continue
             source_part = parts[definition.parts.index(part)]
             if self.width(operand.number) == width:
-                yield operand.number, source_part
+                yield operand.number, source_part, rescaled
             elif steps:
                 for earlier in self.mentions[operand.number]:
                     if earlier.is_def and source_part in earlier.parts:
-                        yield from self.origins(earlier, source_part, width, steps - 1)
+                        for source, origin, before in self.origins(earlier, source_part, width, steps - 1):
+                            yield source, origin, rescaled or before
 
     def describe(self, registers: frozenset[int]) -> Family | None:
         mentions = [mention for register in sorted(registers) for mention in self.mentions[register]]

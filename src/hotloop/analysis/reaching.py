@@ -46,9 +46,12 @@ class Reaching:
                     self._local[site, register] = earlier
             for register in {written.number for written in site.instruction.defs}:
                 self.writers[register].append(site)
+                if earlier := self._last.get((site.block, register)):
+                    self._local[site, register] = earlier
                 self._last[site.block, register] = site
 
     def definitions(self, user: Site, register: int) -> list[Site]:
+        """Those that reach an instruction which reads or writes the register."""
         if local := self._local.get((user, register)):
             return [local]
         if (user.block, register) not in self._entering:

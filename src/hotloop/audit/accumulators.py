@@ -22,12 +22,15 @@ class Accumulator:
 
     registers: frozenset[int]
     mfmas: tuple[Site, ...]
-    loop: Loop | None  # the deepest that carries it, or else the deepest that has one of its MFMAs
+    loops: tuple[Loop, ...]  # the innermost that carry it, or else the innermost that have its MFMAs
     carried: bool
 
     @property
     def hot(self) -> list[Site]:
-        return [mfma for mfma in self.mfmas if not self.loop or mfma.block in self.loop.blocks]
+        return [mfma for mfma in self.mfmas if not self.loops or self.is_in_loop(mfma)]
+
+    def is_in_loop(self, site: Site) -> bool:
+        return any(site.block in loop.blocks for loop in self.loops)
 
 
 class Survey:
@@ -75,28 +78,34 @@ class Survey:
                     pending.append((site, site.register(1)))
 
     def consumers(self, accumulator: Accumulator) -> Iterator[Site]:
-        """Whatever reads it, other than to accumulate or to copy it."""
-        pending = sorted(accumulator.registers, reverse=True)
-        registers, seen = set(pending), set(accumulator.mfmas)
+        """Whatever reads a value that its MFMAs made, other than to accumulate or to copy it."""
+        pending = [(mfma, mfma.register(0)) for mfma in reversed(accumulator.mfmas)]
+        followed, seen = set(), set(accumulator.mfmas)
         while pending:
-            for user in self.flow.users[pending.pop()]:
-                copy = user.register(0) if user.opcode == "COPY" else None
-                if copy is None and user not in seen:
+            site, register = value = pending.pop()
+            if register is None or value in followed:
+                continue
+            followed.add(value)
+            for user in self.flow.uses(site, register):
+                if user.opcode == "COPY" and user.register(0) is not None:
+                    pending.append((user, user.register(0)))
+                elif user not in seen:
                     seen.add(user)
                     yield user
-                elif copy is not None and copy not in registers and not self._accumulates(copy):
-                    registers.add(copy)
-                    pending.append(copy)
-
-    def _accumulates(self, register: int) -> bool:
-        """True of another family's register, which a shared starting value is copied to."""
-        return any(register in accumulator.registers for accumulator in self.accumulators)
+            # Writing a part of the register leaves the rest of the value there.
+            pending += (
+                (later, register)
+                for later in self.flow.writers[register]
+                if any(part.subregister and not part.is_undef for part in later.instruction.defs)
+                and site in self.flow.definitions(later, register)
+            )
 
     def _accumulator(self, registers: frozenset[int], mfmas: Sequence[Site]) -> Accumulator:
         around = [loop for loop in self.loops if any(mfma.block in loop.blocks for mfma in mfmas)]
         carrying = [loop for loop in around if any(self._carries(loop, r) for r in registers)]
-        loop = max(carrying or around, key=lambda loop: loop.depth, default=None)
-        return Accumulator(registers, tuple(mfmas), loop, bool(carrying))
+        loops = carrying or around
+        inner = (loop for loop in loops if not any(other.blocks < loop.blocks for other in loops))
+        return Accumulator(registers, tuple(mfmas), tuple(inner), bool(carrying))
 
     def _carries(self, loop: Loop, register: int) -> bool:
         enters = self.liveness.live_in[loop.header] & self.liveness.set_of([register])

@@ -58,6 +58,10 @@ def _from_mir(
     try:
         evidence = _traced(pipelines.from_mir(source, module, toolchains, options, strategy))
         evidence.notes.append("The MIR was resumed, which can give other code than compiling its IR does.")
+        if "debug-location" not in source.text:
+            evidence.notes.append(
+                "The MIR has no source lines. Triton's dump leaves them out; its .llir has them."
+            )
         return evidence
     except Rejected as reason:
         _refuse_strategy(strategy, str(reason))
@@ -97,7 +101,7 @@ def _histories(log: str) -> dict[str, History | None]:
     for snapshot in mir_dump.snapshots(log):
         by_function[snapshot.name].append(snapshot)
     for name, snapshots in by_function.items():
-        has_mfmas = any("MFMA" in snapshot.text for snapshot in snapshots)
+        has_mfmas = any("MFMA" in snapshot.text or "mfma" in snapshot.text for snapshot in snapshots)
         histories[name] = history(snapshots) if has_mfmas else None
         if has_mfmas and not histories[name]:
             raise HotloopError(f"{_WRONG_POINT} for {name}", fix=f"Write it with {' '.join(DUMP_OPTIONS)}.")

@@ -10,6 +10,7 @@ from functools import cached_property
 from hotloop.analysis.reaching import Site
 from hotloop.audit import rules
 from hotloop.audit.result import InAgprs
+from hotloop.errors import HotloopError
 from hotloop.formats import mir
 from hotloop.formats.mir_dump import Obstacle, Snapshot
 from hotloop.formats.program import SourceLine
@@ -45,7 +46,10 @@ def history(snapshots: Sequence[Snapshot]) -> History | None:
     """From one function's snapshots, or None if none of them is from before allocation."""
 
     def at(when: str, name: str) -> int | None:
-        return next((i for i, snapshot in enumerate(snapshots) if snapshot.is_at(when, name)), None)
+        places = [i for i, snapshot in enumerate(snapshots) if snapshot.is_at(when, name)]
+        if len(places) > 1:
+            raise HotloopError(f"holds several compiles of {snapshots[0].name}", fix="Cut it to one of them.")
+        return next(iter(places), None)
 
     scheduled, late = at("After", MIR_STAGE), at("After", LATE_PASS_NAME)
     before_late = at("Before", LATE_PASS_NAME)
@@ -53,9 +57,11 @@ def history(snapshots: Sequence[Snapshot]) -> History | None:
         before_late = late - 1
     entering = at("Before", MIR_STAGE)
     early = [snapshots[entering]] if entering is not None else reversed(snapshots[:scheduled])
+    # With no AGPR form in it, the scheduler's result also shows what was selected.
+    after = [s for s in snapshots[scheduled:][:1] if scheduled is not None and not _has_agpr_forms(s)]
     ready = (
         snapshot
-        for snapshot in (*early, *([] if scheduled is None else [snapshots[scheduled]]))
+        for snapshot in (*early, *after)
         if "TiedOpsRewritten" in snapshot.properties and snapshot.function.is_ready_for_scheduler
     )
     if not (first := next(ready, None)):
@@ -100,14 +106,14 @@ class Tracker:
             sum(_writes_agprs(function, mfma) for mfma in mfmas) if function and mfmas is not None else None
             for function, mfmas in zip(functions, points, strict=True)
         )
+        if any(opcodes.is_sparse(mfma.opcode) for mfma in points[0] or ()):
+            before = after = None  # the allocator has chosen a bank, which a dump does not show yet
         return InAgprs(
             selected=selected or 0,
             scheduled=scheduled,
             before_late_pass=before,
             after_late_pass=after,
-            final=after
-            if final is None and not any(opcodes.is_sparse(m.opcode) for m in points[0] or ())
-            else final,
+            final=after if final is None else final,
         )
 
     @cached_property
@@ -129,6 +135,10 @@ def shape_of(mfma: Site) -> str:
 
 def _mfmas_of(function: mir.Function) -> list[Site]:
     return [Site(b.number, i) for b in function.blocks for i in b.instructions if opcodes.matrix_op(i.opcode)]
+
+
+def _has_agpr_forms(snapshot: Snapshot) -> bool:
+    return any(_writes_agprs(snapshot.matrix_ops, mfma) for mfma in _mfmas_of(snapshot.matrix_ops))
 
 
 def _writes_agprs(function: mir.Function, mfma: Site) -> bool:

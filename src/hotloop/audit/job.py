@@ -10,7 +10,7 @@ from hotloop.audit.comparison import Other
 from hotloop.audit.evidence import Evidence, gather
 from hotloop.audit.experiments import Laboratory
 from hotloop.audit.kernel import Auditor
-from hotloop.audit.pipeline import STRATEGY, attributes_by_function
+from hotloop.audit.pipeline import STRATEGY
 from hotloop.audit.result import Audit, Experiment, Family, KernelAudit
 from hotloop.errors import HotloopError, about
 from hotloop.experiment.round_trip import Rejected
@@ -81,7 +81,7 @@ class _Job:
         self.notes = list(evidence.notes)
         self.cpu = processor(evidence.cpu or _FIRST_WITH_TWO_FORMS)
         self.traffic = traffic.by_function(evidence.program) if evidence.program else {}
-        self.attributes = attributes_by_function(evidence.ir) if evidence.ir else {}
+        self.attributes = {d.symbol: ir.attributes(d) for d in ir.definitions} if (ir := evidence.ir) else {}
         self.inquiry = evidence.pipeline and stages.Inquiry(evidence.pipeline, self.cpu)
         self.laboratory = None
         if workers and evidence.pipeline and evidence.program:
@@ -100,14 +100,17 @@ class _Job:
         auditor = Auditor(history)
         kernel = replace(kernel, shapes=auditor.shapes(final))
         if not auditor.survey.accumulators:
+            has_asm = any(i.is_opaque_asm and "mfma" in str(i) for i in history.function.instructions())
             asm = "All of its MFMAs are inline assembly, whose constraints fix their banks."
-            return replace(kernel, summary=asm if hidden or kernel.shapes else "It has no MFMAs.")
+            return replace(kernel, summary=asm if has_asm or kernel.shapes else "It has no MFMAs.")
         if not self.cpu.unified_agprs:
             return replace(kernel, summary=f"On {self.evidence.cpu} an MFMA can only accumulate in AGPRs.")
 
         if self.inquiry:
             self._note_own_strategy(name)
-            stage = self.inquiry.stage(history, bool(auditor.survey.candidates.eligible))
+            stage = self.inquiry.stage(
+                history, self.attributes.get(name), bool(auditor.survey.candidates.eligible)
+            )
         else:
             stage = stages.from_file(history, self.cpu, self.attributes.get(name))
         if stage.cost and stage.llvm_rewrites not in (None, stage.cost.total <= 0):

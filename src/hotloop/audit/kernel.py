@@ -53,9 +53,9 @@ class Auditor:
         return tuple(families)
 
     def _family(self, number: int, accumulator: Accumulator, llvm_explains: bool) -> Family:
-        hot, loop = accumulator.hot, accumulator.loop
+        hot = accumulator.hot
         consumers = Counter(
-            (site.opcode, self.history.source(site.instruction), bool(loop and site.block in loop.blocks))
+            (site.opcode, self.history.source(site.instruction), accumulator.is_in_loop(site))
             for site in self.survey.consumers(accumulator)
         )
         in_agprs = self._tracker.count(hot)
@@ -65,7 +65,7 @@ class Auditor:
             number=number,
             shapes=tuple(sorted(set(map(shape_of, accumulator.mfmas)))),
             width=max(map(self.survey.function.width, accumulator.registers)),
-            loop=f"bb.{loop.header}" if loop else None,
+            loop=", ".join(f"bb.{loop.header}" for loop in accumulator.loops) or None,
             source=self.history.source(hot[0].instruction),
             carried=accumulator.carried,
             consumers=tuple(
@@ -88,9 +88,7 @@ class Auditor:
                 opcode=user.opcode,
                 instruction=user.instruction.brief,
                 user_source=self.history.source(user.instruction),
-                user_in_loop=bool(
-                    (loop := self.survey.loop_of.get(mfma.block)) and user.block in loop.blocks
-                ),
+                user_in_loop=user.block in self.survey.loop_of,
             )
             for mfma in mfmas
             if (user := self._candidates.rejected.get(mfma))

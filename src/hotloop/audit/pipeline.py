@@ -18,6 +18,7 @@ from hotloop.toolchain.base import Action, Outcome
 from hotloop.toolchain.discovery import Toolchains
 
 STRATEGY = "amdgpu-sched-strategy"
+_OWN_STRATEGY = f"the attribute {STRATEGY}"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Pipeline:
     subject: Subject
     mir_text: str | None  # where the input is MIR, which is resumed
     strategy: str | None  # that the user asked for
+    removed: tuple[str, ...]  # from the input, before it was compiled
 
     @property
     def options(self) -> tuple[str, ...]:
@@ -33,13 +35,6 @@ class Pipeline:
     @cached_property
     def known_options(self) -> frozenset[str]:
         return probes.options(self.subject.toolchain)
-
-    @cached_property
-    def attributes(self) -> dict[str, dict[str, str]]:
-        return attributes_by_function(self.subject.module)
-
-    def strategy_of(self, function: str) -> str | None:
-        return self.strategy or self.attributes.get(function, {}).get(STRATEGY)
 
     def run(self, options: tuple[str, ...] = ()) -> tuple[str, str]:
         """The assembly, and what LLVM logged."""
@@ -69,7 +64,8 @@ class Pipeline:
         steps = [(Action.RESUME if self.mir_text else Action.COMPILE, (*self.options, *options), "audit.s")]
         if subject.provenance.stage == "before-o3":
             steps.insert(0, (Action.OPTIMIZE, (), "optimized.ll"))
-        commands = []
+        commands = [f"# First remove {what} from the input." for what in self.removed]
+        commands += ["# First respell the input for this LLVM."] * subject.provenance.respelled
         for action, arguments, result in steps:
             job = subject.job(action, "", arguments)
             commands.append(shlex.join(subject.toolchain.command(job, name, result)))
@@ -77,15 +73,12 @@ class Pipeline:
         return (*commands[:-1], f"{commands[-1]} 2> audit.dump")
 
 
-def attributes_by_function(module: llvm_ir.Module) -> dict[str, dict[str, str]]:
-    return {definition.symbol: module.attributes(definition) for definition in module.definitions}
-
-
 def from_ir(
     source: Content, toolchains: Toolchains, options: CompileOptions, strategy: str | None
 ) -> Pipeline:
-    subject = _with_strategy(subjects.load(source, toolchains, options), strategy)
-    return Pipeline(subject, None, strategy)
+    subject = subjects.load(source, toolchains, options)
+    changed = _with_strategy(subject, strategy)
+    return Pipeline(changed, None, strategy, (_OWN_STRATEGY,) * (changed is not subject))
 
 
 def from_mir(
@@ -104,7 +97,13 @@ def from_mir(
     changed = _with_strategy(subject, strategy)
     if changed is not subject:
         module = replace(module, ir=llvm_ir.Module(module.ir).with_attributes({STRATEGY: str(strategy)}))
-    return Pipeline(changed, round_trip.readable(str(module), subject.toolchain), strategy)
+    text = round_trip.readable(str(module), subject.toolchain)
+    removed = {
+        _OWN_STRATEGY: changed is not subject,
+        "the mmra operands": text != str(module),
+        "the scheduling graph": "SCHEDULING DAG" in source.text,
+    }
+    return Pipeline(changed, text, strategy, tuple(what for what, was in removed.items() if was))
 
 
 def _with_strategy(subject: Subject, strategy: str | None) -> Subject:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hotloop.audit import rules
 from hotloop.audit.history import History
-from hotloop.audit.pipeline import Pipeline
+from hotloop.audit.pipeline import STRATEGY, Pipeline
 from hotloop.audit.result import Stage
 from hotloop.formats import mir
 from hotloop.formats.mir_dump import Snapshot, snapshots
@@ -44,8 +44,8 @@ class Inquiry:
         self._has_switch = rules.STAGE_SWITCH in pipeline.known_options
         self._runs: dict[tuple[str, ...], dict[str, Snapshot]] = {}
 
-    def stage(self, seen: History, has_candidates: bool) -> Stage:
-        strategy = self._pipeline.strategy_of(seen.name)
+    def stage(self, seen: History, attributes: Mapping[str, str] | None, has_candidates: bool) -> Stage:
+        strategy = self._pipeline.strategy or (attributes or {}).get(STRATEGY)
         enabled = _rewrote(seen) or self._probe(strategy)
         can_run = enabled or (self._has_switch and self._probe(strategy, _ON))
         decision = None
@@ -58,7 +58,7 @@ class Inquiry:
             order = (
                 initial.scheduled.function if initial.scheduled and not _rewrote(initial) else seen.function
             )
-        pricing = rules.Pricing(rules.Candidates(order), self._cpu, self._pipeline.attributes.get(seen.name))
+        pricing = rules.Pricing(rules.Candidates(order), self._cpu, attributes)
         return Stage(
             strategy=strategy,
             present=enabled or self._has_switch,

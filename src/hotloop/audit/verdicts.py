@@ -16,7 +16,7 @@ _LOSSES = ("spills in loops", "moves in loops", "scratch bytes")
 OBSTACLES = {
     Obstacle.NO_FREE_AGPRS: "it found no free AGPRs",
     Obstacle.REGISTER_CLASS: "it could not widen a register's class to AGPRs",
-    None: "it saw no copy to or from an AGPR to start from",
+    None: "it saw no direct copy to or from an AGPR to start from",
 }
 
 
@@ -41,7 +41,7 @@ def _judge(family: Family, stage: Stage, sparse: bool) -> tuple[Verdict, str, st
     verdict, owner, early = _before_allocation(family, stage)
     if banks.before_late_pass is None or banks.after_late_pass is None:
         verdict = Verdict.UNKNOWN if verdict is Verdict.LEFT else verdict
-        return verdict, owner, f"{early} The MIR does not show what became of it after allocation."
+        return verdict, owner, f"{early} The input lacks the snapshots to follow it through allocation."
     if converted := banks.after_late_pass - banks.before_late_pass:
         whole = banks.after_late_pass == total
         late = f"{LATE_PASS} then converted {'the family' if whole else f'{converted} of its {total} MFMAs'}"
@@ -55,7 +55,15 @@ def _before_allocation(family: Family, stage: Stage) -> tuple[Verdict, str, str]
         return Verdict.LEFT, LATE_PASS, f"This LLVM has no {STAGE}, so nothing weighs its bank."
     if unmet := next((p for p in stage.preconditions if p.holds is False), None):
         return Verdict.LEFT, SELECTION, f"{STAGE} needs {unmet.name}, so the form that was selected stands."
-    off = stage.enabled is False
+    owner = STAGE if stage.present else f"{STAGE}, if this compiler has it"
+
+    def does(verb: str, what: str) -> str:
+        if stage.enabled:
+            return f"{STAGE} {verb}s {what}"
+        return (
+            f"{STAGE} would {verb} {what} {'wherever it runs' if stage.enabled is None else 'even if it ran'}"
+        )
+
     if rejection := family.rejection:
         rejected = family.mfmas - family.candidates
         share = f"{rejected} of its {family.mfmas} MFMAs" if family.candidates else "it"
@@ -63,14 +71,18 @@ def _before_allocation(family: Family, stage: Stage) -> tuple[Verdict, str, str]
             "Inline assembly that asks for VGPRs" if rejection.opcode == "INLINEASM" else rejection.opcode
         )
         place = f" at {rejection.user_source}" if rejection.user_source else ""
-        where = "in the loop" if rejection.user_in_loop else "outside the loop"
-        effect = f"would skip {share} even if it ran" if off else f"skips {share}"
-        return Verdict.EXCLUDED, STAGE, f"{reader}{place} reads it {where}, so {STAGE} {effect}."
+        where = "in a loop" if rejection.user_in_loop else "outside the loop"
+        return Verdict.EXCLUDED, owner, f"{reader}{place} reads it {where}, so {does('skip', share)}."
     if not stage.rewrites:
-        effect = "would rewrite none even if it ran" if off else "rewrites none"
-        return Verdict.TOO_COSTLY, STAGE, f"The candidates, priced together, are a loss, so {STAGE} {effect}."
+        return (
+            Verdict.TOO_COSTLY,
+            owner,
+            f"The candidates, priced together, are a loss, so {does('rewrite', 'none')}.",
+        )
+    if family.in_agprs.scheduled is None:
+        return Verdict.LEFT, owner, f"By hotloop's price, {STAGE} would move it."
     remedy = f"; turn it on with {stage.switch}" if stage.switch else ""
-    return Verdict.LEFT, STAGE, f"{STAGE} would move it, but does not run{remedy}."
+    return Verdict.LEFT, owner, f"{STAGE} would move it, but did not run{remedy}."
 
 
 def summary(carried: Sequence[Family]) -> str:
@@ -161,10 +173,13 @@ def _on_recovery(families: Sequence[Family]) -> str:
         "Not in general. It does not plan banks: it starts from a copy to or from an AGPR that the allocator"
         " happened to make, and converts a chain only if all of it fits in AGPRs that are still free."
     )
+    families = [family for family in families if family.owner != ALLOCATOR]
+    if not families:
+        return "No. It rewrites forms, and a sparse MFMA has only one."
     banks = [(f.mfmas, f.in_agprs.before_late_pass, f.in_agprs.after_late_pass) for f in families]
     known = [(total - old, new - old) for total, old, new in banks if old is not None and new is not None]
     if len(known) < len(families):
-        return f"{rule} The MIR does not show what it did here."
+        return f"{rule} The input lacks the snapshots to follow each family through it."
     waiting, converted = map(sum, zip(*known, strict=True))
     if not waiting:
         return f"{rule} Here the carried families reach it in AGPR form."

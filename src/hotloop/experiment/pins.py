@@ -40,10 +40,7 @@ class Pinner:
         self._rewrites: dict[tuple[mir.Instruction, frozenset[int], int], _Rewrite] = {}
 
     def pin(self, function: mir.Function, registers: Set[int]) -> mir.Function:
-        """Move `registers` to AGPRs, with a COPY at each operand that cannot take one.
-
-        An MFMA's destination and accumulator must be pinned together.
-        """
+        """Move `registers` to AGPRs, with a COPY at each operand that cannot take one."""
         vectors = frozenset(register for register in registers if function.vector_class(register))
         classes = {register: str(mir.VectorClass("agpr", function.width(register))) for register in vectors}
         seen: Counter[mir.Instruction] = Counter()
@@ -83,13 +80,24 @@ class Pinner:
         # A tied use and its definition name the same parts, and so get the same temporary.
         temporaries: dict[mir.Register, mir.Register] = {}
         reads, writes, classes = {}, {}, {}
+        op = opcodes.matrix_op(instruction.opcode)
+        to_agprs = bool(op) and instruction.defs[0].number in pinned
         for position, operand in instruction.registers:
-            if operand.number not in pinned or not self._needs_vgpr(instruction, position, operand):
+            if op and position == op.accumulator and opcodes.is_vgpr_form(instruction.opcode):
+                # It shares the bank of the destination, even where it is of another family.
+                bank = None if (operand.number in pinned) == to_agprs else "agpr" if to_agprs else "vgpr"
+            else:
+                bank = (
+                    "vgpr"
+                    if operand.number in pinned and self._needs_vgpr(instruction, position, operand)
+                    else None
+                )
+            if not bank:
                 continue
             place = mir.Register(operand.number, operand.subregister)
             temporary = temporaries.setdefault(place, mir.Register(spare + len(temporaries)))
             parts = mir.subregister_parts(operand.subregister, self._function.width(operand.number)) or ()
-            classes[temporary.number] = str(mir.VectorClass("vgpr", len(parts)))
+            classes[temporary.number] = str(mir.VectorClass(bank, len(parts)))
             is_def = instruction.is_def(position)
             if is_def and "dead" not in operand.flags:
                 writes[place] = temporary
@@ -98,9 +106,7 @@ class Pinner:
             flags = tuple(flag for flag in operand.flags if flag != ("undef" if is_def else "killed"))
             operands[position] = mir.Register(temporary.number, "", flags, operand.tie)
 
-        opcode = instruction.opcode
-        if opcodes.matrix_op(opcode) and instruction.defs[0].number in pinned:
-            opcode = opcodes.agpr_form(opcode)
+        opcode = opcodes.agpr_form(instruction.opcode) if to_agprs else instruction.opcode
         # `undef` on a definition says that the register's other parts are dead. Only one copy may say so.
         keeps_rest = {operand.number for operand in instruction.defs if not operand.is_undef}
         after = []

@@ -230,10 +230,12 @@ class Function:
 
     @property
     def is_ready_for_scheduler(self) -> bool:
-        """Whether it is out of SSA form, and register allocation has not begun."""
-        return not any(
-            i.opcode in ("PHI", "REG_SEQUENCE") or "renamable " in str(i) for i in self.instructions()
-        )
+        """Whether it is out of SSA form and coalesced, and register allocation has not begun."""
+        code = list(self.instructions())
+        # Coalescing computes live intervals, which clears the kill flags that most uses have until then.
+        kills = sum("killed" in use.flags for instruction in code for use in instruction.uses)
+        early_or_late = any(i.opcode in ("PHI", "REG_SEQUENCE") or "renamable " in str(i) for i in code)
+        return not early_or_late and kills <= len(code) // 4
 
     def vector_class(self, register: int) -> VectorClass | None:
         return vector_class(self.classes[register])

@@ -35,7 +35,7 @@ def for_bug_report(audit: Audit, invocation: str, *, everything: bool) -> Iterat
     for kernel in audit.kernels:
         yield from _kernel(kernel, audit.input, everything)
     yield Heading("Reproduction")
-    versions = [f"Input: {name}, SHA-256 {audit.sha256}"]
+    versions = [f"Input: {name}, SHA-256 {audit.sha256} (text counts as UTF-8 with LF line ends)"]
     versions += [f"Compiler: {audit.compiled_by.toolchain}"] if audit.compiled_by else []
     versions += [f"Report: hotloop {metadata.version('hotloop')}, with the rules of {audit.rules}"]
     yield Bullets(versions)
@@ -119,12 +119,12 @@ def _before_allocation(kernel: KernelAudit, stage: Stage, everything: bool) -> I
             rejections[name, rejection.opcode, rejection.user_source, index * everything].append(rejection)
     if rejections:
         yield from _table(
-            ("shape", "rejected", "source", "first rejecting user"),
+            ("shape", "rejected", "such as", "source", "first rejecting user"),
             [
-                (name, len(found), source or "-", Verbatim(found[0].instruction))
+                (name, len(found), found[0].register, source or "-", Verbatim(found[0].instruction))
                 for (name, _, source, _), found in rejections.items()
             ],
-            (0, 2, 3),
+            (0, 2, 3, 4),
             everything,
         )
     yield Bullets(list(_stage(stage)))
@@ -163,7 +163,8 @@ def _stage(stage: Stage) -> Iterator[str]:
 
 def _after_allocation(kernel: KernelAudit) -> Iterator[Part]:
     yield Heading("After allocation", 3)
-    yield Paragraph(f"MFMAs with AGPR / VGPR destinations. The late pass is {LATE_PASS}.")
+    hidden = " Only the last column counts inline assembly." * bool(kernel.inline_asm)
+    yield Paragraph(f"MFMAs with AGPR / VGPR destinations. The late pass is {LATE_PASS}.{hidden}")
     rows = []
     for name, shape in kernel.shapes.items():
         banks = shape.in_agprs
