@@ -9,6 +9,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from hotloop.ablation.job import ablate
+    from hotloop.ablation.result import Ablation
     from hotloop.audit.job import mfma
     from hotloop.audit.result import Audit
     from hotloop.errors import HotloopError
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from hotloop.tuning.result import Build, Interrupted, Tuning
 
 __all__ = [
+    "Ablation",
     "Audit",
     "Build",
     "Diff",
@@ -28,6 +31,7 @@ __all__ = [
     "Interrupted",
     "Stats",
     "Tuning",
+    "ablate",
     "diff",
     "doctor",
     "mfma",
@@ -37,6 +41,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "ablation.job": ("ablate",),
+    "ablation.result": ("Ablation",),
     "audit.job": ("mfma",),
     "audit.result": ("Audit",),
     "errors": ("HotloopError",),

@@ -227,7 +227,7 @@ def test_the_commands_in_a_bug_report_give_the_same_audit(request, tmp_path, kin
     again = hotloop.mfma(write(tmp_path / "audit.dump", log))
     assert again.kernels[0].shapes == result.kernels[0].shapes
     assert (
-        hotloop.stats(tmp_path / "audit.s").kernels[0].in_loops.moves == result.kernels[0].traffic.loop_moves
+        hotloop.stats(tmp_path / "kernel.s").kernels[0].in_loops.moves == result.kernels[0].traffic.loop_moves
     )
 
 
@@ -286,7 +286,8 @@ def test_a_dump_claims_only_what_it_shows(triton, tmp_path):
         return write(tmp_path / "k.dump", triton.outcome(job).log)
 
     (found,) = hotloop.mfma(dump(*DUMP_OPTIONS)).kernels
-    assert found.stage.present is None and "if this compiler has it" in found.families[-1].owner
+    assert found.stage.present is None and "RewriteMFMAFormStage" not in {f.owner for f in found.families}
+    assert any("if this compiler has it" in family.owner for family in found.families)
     with pytest.raises(hotloop.HotloopError, match="several compiles of k"):
         hotloop.mfma(write(tmp_path / "two.dump", (tmp_path / "k.dump").read_bytes() * 2))
     with pytest.raises(hotloop.HotloopError, match="-print-before"):  # the stage has already rewritten four

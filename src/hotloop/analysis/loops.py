@@ -62,3 +62,13 @@ def _graph(
 def innermost(loops: Sequence[Loop]) -> dict[int, Loop]:
     """The innermost loop of each block that is in one."""
     return {block: loop for loop in loops for block in loop.blocks}
+
+
+def split_by_loops(blocks: Sequence[tuple[str, Sequence[int]]]) -> tuple[str, str]:
+    """The text outside loops and that inside them. Each block is its text and its successors' places."""
+    loops = find_loops(dict(enumerate(successors for _, successors in blocks)), 0) if blocks else []
+    looped = innermost(loops)
+    outside, inside = (
+        "".join(b[0] for i, b in enumerate(blocks) if (i in looped) == want) for want in (False, True)
+    )
+    return outside, inside

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import PurePath
 
 from hotloop.errors import HotloopError
 from hotloop.experiment import round_trip
@@ -58,19 +56,14 @@ class Pipeline:
         return self.mir_text or round_trip.readable(toolchain.run(job).decode(), toolchain)
 
     def commands(self, options: tuple[str, ...]) -> tuple[str, ...]:
-        """For a shell. Triton has no command line, so it gets those of an llc of its revision."""
-        subject, name = self.subject, PurePath(self.subject.name).name
-        name = f"./{name}" if name.startswith("-") else name
-        steps = [(Action.RESUME if self.mir_text else Action.COMPILE, (*self.options, *options), "audit.s")]
-        if subject.provenance.stage == "before-o3":
-            steps.insert(0, (Action.OPTIMIZE, (), "optimized.ll"))
-        commands = [f"# First remove {what} from the input." for what in self.removed]
-        commands += ["# First respell the input for this LLVM."] * subject.provenance.respelled
-        for action, arguments, result in steps:
-            job = subject.job(action, "", arguments)
-            commands.append(shlex.join(subject.toolchain.command(job, name, result)))
-            name = result
-        return (*commands[:-1], f"{commands[-1]} 2> audit.dump")
+        *first, last = self.subject.commands(
+            Action.RESUME if self.mir_text else Action.COMPILE, (*self.options, *options)
+        )
+        return (
+            *(f"# First remove {what} from the input." for what in self.removed),
+            *first,
+            f"{last} 2> audit.dump",
+        )
 
 
 def from_ir(

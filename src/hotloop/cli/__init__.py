@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import click
 
+from hotloop.cli.ablate import ablate
 from hotloop.cli.measure import diff, doctor, stats
 from hotloop.cli.mfma import mfma
 from hotloop.cli.tune import tune
 
 
 @click.group(
-    commands=[tune, mfma, stats, diff, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[tune, mfma, ablate, stats, diff, doctor],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hotloop")
 @click.option("--debug", is_flag=True, hidden=True)

@@ -77,8 +77,11 @@ markdown_option = click.option("--markdown", is_flag=True, help="Print text for 
 
 def compile_options(command: F) -> F:
     """The options that say how to compile LLVM IR."""
+    return toolchain_option(input_options(command))
+
+
+def input_options(command: F) -> F:
     options = (
-        toolchain_option,
         click.option("--mcpu", metavar="CPU", help="The target, where the input names none."),
         click.option(
             "--stage",

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import NamedTuple
 
 from hotloop.errors import HotloopError, about
@@ -36,6 +38,7 @@ class Compiled(NamedTuple):
 class Subject:
     name: str
     sha256: str  # of the input
+    source: Module  # the input, as this toolchain spells it
     module: Module  # after O3
     cpu: str
     toolchain: Toolchain
@@ -51,6 +54,17 @@ class Subject:
             if intrinsic := assembly.unlowered_intrinsic(text := output.decode()):
                 raise _too_new(self.toolchain, f"it has no {intrinsic}")
         return Compiled(text, log.decode(errors="replace"), seconds)
+
+    def commands(self, action: Action, options: tuple[str, ...]) -> tuple[str, ...]:
+        """What a user would type to take the input through O3, if it needs that, and then `action`."""
+        name = PurePath(self.name).name
+        name = f"./{name}" if name.startswith("-") else name
+        steps = [(Action.OPTIMIZE, (), "optimized.ll")] * (self.provenance.stage == "before-o3")
+        commands = ["# First respell the input for this LLVM."] * self.provenance.respelled
+        for step, arguments, result in (*steps, (action, options, "kernel.s")):
+            commands.append(shlex.join(self.toolchain.command(self.job(step, "", arguments), name, result)))
+            name = result
+        return tuple(commands)
 
     @contextmanager
     def blaming_input(self) -> Iterator[None]:
@@ -106,6 +120,7 @@ def load(content: Content, toolchains: Toolchains, options: CompileOptions) -> S
         subject = Subject(
             name=content.name,
             sha256=content.sha256,
+            source=module,
             module=module,
             cpu=cpu,
             toolchain=choice.toolchain,

@@ -34,6 +34,12 @@ _SLOW_RESULT = re.compile(
     r"(?:(?<=\\0[9A])|\b)(?:ds|buffer|global|flat|scratch|s_load|s_buffer|v_s?mfmac?|v_s?wmmac?)_\w+"
 )
 _FULL_WAIT = re.compile(r"s_waitcnt(?: \w+\(0\))+(?:\s|\\0[9A])*$")
+_TARGET = re.compile(r"^target (?:triple|datalayout) = .*", re.MULTILINE)
+_TOP_LEVEL = re.compile(r"^(?:declare [^@\n]*(@[-\w.$]+)|attributes (#\d+)|(!\d+) =).*\n?", re.MULTILINE)
+_REFERENCE = re.compile(r"@[-\w.$]+|[#!]\d+")
+_DEBUG_USE = re.compile(
+    r",? !dbg !\d+|^!llvm\.dbg\.cu .*\n|^ *(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n", re.MULTILINE
+)
 _KEEP = "@llvm.used = appending "
 
 
@@ -56,6 +62,7 @@ class Definition:
 class Module:
     def __init__(self, text: str) -> None:
         self.text = text
+        self._frames: dict[str | None, tuple[SourceLine, ...]] = {}
 
     @cached_property
     def triple(self) -> str | None:
@@ -142,18 +149,32 @@ class Module:
 
     def source_line(self, location: str | None) -> SourceLine | None:
         """Resolve a `!dbg` node, given by number or inline."""
-
-        def field(node: str, name: str) -> str:
-            match = re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', self._debug_nodes.get(node, node))
-            return match[1].strip('"') if match else ""
-
-        line = field(location or "", "line")
-        file = field(field(field(location or "", "scope"), "file"), "filename")
+        line = self._field(location or "", "line")
+        file = self._field(self._field(self._field(location or "", "scope"), "file"), "filename")
         return (
             SourceLine(PurePath(_unescape(file)).name, int(line))
             if file and line.isdecimal() and int(line)
             else None
         )
+
+    def frames(self, location: str | None) -> tuple[SourceLine, ...]:
+        """A location's line, and then those of the calls that it was inlined at."""
+        if location not in self._frames:
+            nodes: list[str] = []
+            node = location
+            while node and node not in nodes:
+                nodes.append(node)
+                node = self._field(node, "inlinedAt")
+            self._frames[location] = tuple(filter(None, map(self.source_line, nodes)))
+        return self._frames[location]
+
+    def nodes_equal_to(self, node: str) -> set[str]:
+        """An inline metadata node, and the numbers that LLVM has given it."""
+        return {node, *re.findall(rf"^(!\d+) = {re.escape(node)}$", self.text, re.MULTILINE)}
+
+    def _field(self, node: str, name: str) -> str:
+        match = re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', self._debug_nodes.get(node, node))
+        return match[1].strip('"') if match else ""
 
     def with_attributes(self, attributes: Mapping[str, str]) -> str:
         """The text with string attributes set on each kernel, through new groups that nothing else shares."""
@@ -191,6 +212,26 @@ class Module:
     def with_triple(self, triple: str) -> str:
         line = f'target triple = "{triple}"'
         return _TRIPLE.sub(line, self.text, 1) if self.triple is not None else f"{self.text}\n{line}\n"
+
+    def with_target_of(self, other: Module) -> str:
+        """The text with another module's triple and data layout."""
+        return "".join(f"{line}\n" for line in _TARGET.findall(other.text)) + _TARGET.sub("", self.text)
+
+    def without_unused(self) -> str:
+        """Without the declarations, attribute groups and metadata that no function needs."""
+        top = {match[1] or match[2] or match[3]: match[0] for match in _TOP_LEVEL.finditer(self.text)}
+        rest = _TOP_LEVEL.sub("", self.text)
+        used: set[str] = set()
+        pending = [rest]
+        while pending:
+            for name in set(_REFERENCE.findall(pending.pop())) & top.keys() - used:
+                used.add(name)
+                pending.append(top[name])
+        kept = _TOP_LEVEL.sub(lambda m: m[0] if (m[1] or m[2] or m[3]) in used else "", self.text)
+        return re.sub(r"\n{3,}", "\n\n", re.sub(r"^;.*\n", "", kept, flags=re.MULTILINE))
+
+    def without_debug_information(self) -> str:
+        return _DEBUG_USE.sub("", self.text)
 
     def as_library(self) -> str:
         """The text with all that is visible from outside marked as used, so that a linker takes it whole."""

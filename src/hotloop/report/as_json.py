@@ -18,7 +18,9 @@ def _fields(value: object) -> Mapping[str, object]:
     if not is_dataclass(value):
         raise TypeError(value)
     # Whole files are left out of a result's repr, and so out of its JSON.
-    shown = {field.name: getattr(value, field.name) for field in fields(value) if field.repr}
+    shown = {
+        field.name.removesuffix("_"): getattr(value, field.name) for field in fields(value) if field.repr
+    }
     if isinstance(value, FunctionStats):
         shown["opcodes"] = value.opcodes
     return shown

@@ -4,59 +4,38 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from importlib import metadata
 from itertools import groupby
 from pathlib import PurePath
 
 from hotloop.audit.result import Audit, Experiment, Family, InlineAsm, KernelAudit, Pressure, Stage, Traffic
 from hotloop.audit.rules import LATE_PASS, STAGE
-from hotloop.report import text
+from hotloop.report import parts, text
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Table, Verbatim
 
 _PAIRS = ("AGPR\nreads / writes", "scratch\nloads / stores")
 _EXPERIMENT_COLUMNS = ("pinned", "scratch\nbytes", "loop\nscratch", "loop\nmoves", *_PAIRS, "occ.")
-_MOST_ROWS = 20
 _PLOT_COLUMNS = 64
 _BARS = "▁▂▃▄▅▆▇█"
 
 
 def for_terminal(audit: Audit, *, everything: bool) -> Iterator[Part]:
     yield Heading(f"{audit.input}: {audit.cpu}" if audit.cpu else audit.input, 1)
-    yield from _compiler(audit)
+    yield from parts.compiler(audit.compiled_by)
     for kernel in audit.kernels:
         yield from _kernel(kernel, audit.input, everything)
-    yield from (Paragraph(f"Note: {note}", warning=True) for note in audit.notes)
+    yield from parts.notes(audit.notes)
 
 
 def for_bug_report(audit: Audit, invocation: str, *, everything: bool) -> Iterator[Part]:
     name = PurePath(audit.input).name
     yield Heading(f"AMDGPU{f', {audit.cpu}' * bool(audit.cpu)}: banks of the MFMA accumulators in {name}", 1)
-    yield from _compiler(audit)
+    yield from parts.compiler(audit.compiled_by)
     for kernel in audit.kernels:
         yield from _kernel(kernel, audit.input, everything)
-    yield Heading("Reproduction")
-    versions = [f"Input: {name}, SHA-256 {audit.sha256} (text counts as UTF-8 with LF line ends)"]
-    versions += [f"Compiler: {audit.compiled_by.toolchain}"] if audit.compiled_by else []
-    versions += [f"Report: hotloop {metadata.version('hotloop')}, with the rules of {audit.rules}"]
-    yield Bullets(versions)
-    yield Code([invocation])
-    if audit.compiled_by:
-        in_triton = audit.compiled_by.toolchain.startswith("Triton")
-        yield Paragraph(
-            "Triton has no llc. These commands, which were not run, are for an LLVM built from its revision:"
-            if in_triton
-            else "This prints the same MIR and assembly:"
-        )
-        yield Code(audit.commands)
-    yield Heading("Scope")
-    yield Bullets(["These are static counts. Nothing was timed or run on a device.", *audit.notes])
-
-
-def _compiler(audit: Audit) -> Iterator[Part]:
-    if audit.compiled_by:
-        yield Paragraph(text.compiled_with(audit.compiled_by))
-        if audit.compiled_by.proxy:
-            yield Paragraph(text.proxy_warning(audit.compiled_by), warning=True)
+    inputs = [parts.Source(audit.input, audit.sha256, audit.compiled_by, audit.commands)]
+    yield from parts.reproduction(
+        inputs, invocation, [f"It follows the rules of {audit.rules}.", *audit.notes]
+    )
 
 
 def _kernel(kernel: KernelAudit, file: str, everything: bool) -> Iterator[Part]:
@@ -88,7 +67,7 @@ def _families(families: Sequence[Family], everything: bool) -> Iterator[Part]:
         place = family.loop or "-", family.source or "-", "yes" if family.carried else "no"
         alike[", ".join(family.shapes), family.width, family.mfmas, *place, consumers].append(family.number)
     yield Heading("Families", 3)
-    yield from _table(
+    yield from parts.table(
         (
             "families",
             "shape",
@@ -118,7 +97,7 @@ def _before_allocation(kernel: KernelAudit, stage: Stage, everything: bool) -> I
         for index, rejection in enumerate(shape.rejections):
             rejections[name, rejection.opcode, rejection.user_source, index * everything].append(rejection)
     if rejections:
-        yield from _table(
+        yield from parts.table(
             ("shape", "rejected", "such as", "source", "first rejecting user"),
             [
                 (name, len(found), found[0].register, source or "-", Verbatim(found[0].instruction))
@@ -197,7 +176,7 @@ def _pressure(pressure: Pressure, everything: bool) -> Iterator[Part]:
         [f"{name:11} {_plot(values)}" for name, values in {"all": totals, **series}.items() if any(values)]
     )
     rows = [(value.what, value.source or "-", value.registers) for value in pressure.live_at_peak]
-    yield from _table(("live at the peak", "source", "registers"), rows, (0, 1), everything)
+    yield from parts.table(("live at the peak", "source", "registers"), rows, (0, 1), everything)
 
 
 def _plot(values: Sequence[int]) -> str:
@@ -242,7 +221,7 @@ def _experiments(experiments: Sequence[Experiment], everything: bool) -> Iterato
     for (size, figures), numbers in outcomes.items():
         how = " together" if size > 1 else ", each alone" if len(numbers) > 1 else ""
         rows.append((_ranges(numbers) + how if size else "none (control)", *figures))
-    yield from _table(_EXPERIMENT_COLUMNS, rows, (0,), everything)
+    yield from parts.table(_EXPERIMENT_COLUMNS, rows, (0,), everything)
     failures = defaultdict(list)
     for experiment in (experiment for experiment in experiments if experiment.failure):
         failures[experiment.failure].append(_ranges(experiment.pinned) or "none")
@@ -293,15 +272,6 @@ def _inline_asm(group: InlineAsm) -> str:
 
 def _pairs(counts: Traffic) -> tuple[str, str]:
     return f"{counts.agpr_reads} / {counts.agpr_writes}", f"{counts.scratch_loads} / {counts.scratch_stores}"
-
-
-def _table(
-    headers: Sequence[str], rows: Sequence[Sequence[object]], words: Sequence[int], everything: bool
-) -> Iterator[Part]:
-    shown = rows if everything or len(rows) <= _MOST_ROWS + 1 else rows[:_MOST_ROWS]
-    yield Table(headers, shown, words)
-    if len(shown) < len(rows):
-        yield Paragraph(f"{len(rows) - len(shown)} more rows are left out; --all lists them.")
 
 
 def _ranges(numbers: Iterable[int]) -> str:

@@ -40,6 +40,11 @@ def show(tuning: Tuning) -> None:
     elif tuning.settings_only and tuning.settings_only.stock_options:
         text.line(f'The "settings only" row needs just: {tuning.settings_only.stock_options}')
 
+    if tuning.boundaries:
+        text.line(
+            f"A boundary pays at {', '.join(tuning.boundaries)}. `hotloop ablate --insert` explains why."
+        )
+
     text.line()
     text.notes(tuning.notes)
     for failure in tuning.failures[:_MOST_FAILURES]:
@@ -59,6 +64,7 @@ def _figures(tuning: Tuning) -> None:
     builds = {
         "direct": tuning.direct.functions,
         "round trip": tuning.round_trip,
+        **{f"boundary at {place}": functions for place, functions in tuning.boundaries.items()},
         "settings only": tuning.settings_only and tuning.settings_only.functions,
         "best": tuning.best.functions,
         **{f"alternative {number}": build.functions for number, build in enumerate(tuning.alternatives, 1)},

@@ -30,6 +30,10 @@ def matrix_shape(mnemonic: str) -> str | None:
     return match[1] if match else None
 
 
+def without_encoding(mnemonic: str) -> str:
+    return mnemonic.removesuffix("_e32").removesuffix("_e64")
+
+
 def is_mfma(mnemonic: str) -> bool:
     return mnemonic.startswith(("v_mfma_", "v_smfmac_")) and matrix_shape(mnemonic) is not None
 

@@ -109,6 +109,24 @@ def buffered_dumps(library: str, options: list[str]) -> Iterator[None]:
         c_function(library, flush, None, POINTER)(stream)
 
 
+def omit_unchanged_dumps(log: Path) -> None:
+    """Turn a log of `-print-after-all` into the far smaller one that `-print-changed` would give."""
+    chatter = re.compile(rb"\n *(?:BISECT:|Running|Invalidating|Skipping|Clearing|; \*\*\* IR) |\Z")
+    kept, previous, position = [], b"", 0
+    with mapped(str(log)) as text:
+        while (banner := text.find(b"; *** IR Dump After ", position)) >= 0:
+            start = text.find(b"\n", banner)
+            if previous and text[start : start + len(previous)] == previous:
+                kept.append(text[position : start - len(b" ***")] + b" omitted because no change ***")
+                position = start + len(previous)
+            else:
+                end = chatter.search(text, start).start()  # type: ignore[union-attr]
+                kept.append(text[position:end])
+                previous, position = text[start:end] or previous, end
+        kept.append(text[position:])
+    log.write_bytes(b"".join(kept))
+
+
 def llvm_version() -> str:
     with mapped(BACK_END) as image:
         version = re.search(rb"LLVM version (\d+\.\d+\.\d+\w*)(?: \(([0-9a-f]{9}))?", image)
@@ -167,6 +185,8 @@ class Job:
     def run(self) -> None:
         with buffered_dumps(BACK_END if self.action == "compile" else CORE, self.llvm_options):
             result = getattr(self, self.action)()
+        if self.action == "optimize" and "-print-changed" in self.llvm_options:
+            omit_unchanged_dumps(self.input.with_name("log"))
         self.output.write_bytes(result.encode() if isinstance(result, str) else result)
 
     def describe(self) -> str:
@@ -253,7 +273,12 @@ class Job:
             amd.attach_target_triple(module)
         llvm.attach_datalayout(module, triple, self.cpu, "")
         llvm.link_extern_libs(module, [str(self.input)])
-        set_options(CORE, self.llvm_options)
+        options = [option for option in self.llvm_options if option != "-print-changed"]
+        if any(option.startswith(("-opt-bisect", "-print-")) for option in self.llvm_options):
+            # Triton heeds these options only under this variable, which also prints after every pass.
+            os.environ["LLVM_IR_ENABLE_DUMP"] = "1"
+            options += ["-filter-print-funcs=-"] * (options == self.llvm_options)
+        set_options(CORE, options)
         llvm.optimize_module(module, *args[1:], **kwargs)
         if self.cpu.startswith("gfx12"):
             # Two work-group ids share a register here, and Triton never lets LLVM assume that one is zero.

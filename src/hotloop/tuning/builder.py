@@ -18,7 +18,7 @@ from hotloop.formats.program import Program
 from hotloop.targets.occupancy import vector_budget
 from hotloop.targets.processors import processor
 from hotloop.toolchain.base import DEFAULT_SECONDS, Action, JobFailed
-from hotloop.tuning import edits, levers, ranking
+from hotloop.tuning import boundary, edits, levers, ranking
 from hotloop.tuning.planner import Planner
 from hotloop.tuning.ranking import Figures
 from hotloop.tuning.recipe import Changes
@@ -45,6 +45,7 @@ class Builder:
         self.min_occupancy = min_occupancy
         self.seconds = DEFAULT_SECONDS
         self._lowerings: dict[tuple[tuple[str, str], ...], Lowering] = {}
+        self._bounded: dict[str, str] = {}  # the IR after O3, by the line of its boundary
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
     @cached_property
@@ -86,7 +87,7 @@ class Builder:
         name = tuple(sorted(early.items()))
         with self._locks[name]:
             if name not in self._lowerings:
-                source = self.subject.module.with_attributes(levers.attributes(early))
+                source = _with_attributes(self._optimized(early), tuple(levers.attributes(early).items()))
                 printed = self._run(Action.LOWER, source, levers.options(early))
                 text = round_trip.readable(printed, self.subject.toolchain)
                 module = round_trip.editable(text, self.direct_program)
@@ -115,7 +116,7 @@ class Builder:
             return self._run(Action.RESUME, str(replace(module, ir=ir)), options)
         if not settings:
             return self.direct[0]
-        return self._run(Action.COMPILE, _with_attributes(self.subject.module.text, attributes), options)
+        return self._run(Action.COMPILE, _with_attributes(self._optimized(settings), attributes), options)
 
     def checked_build(self, changes: Changes) -> tuple[str, list[str]]:
         """The assembly for a set of changes, once their data flow is checked, and an account of them."""
@@ -167,6 +168,18 @@ class Builder:
                     raise Rejected(
                         f"{before.name}: {field.lstrip('.')} differs from that of the direct compile"
                     )
+
+    def _optimized(self, settings: levers.Settings) -> str:
+        if not (place := settings.get(levers.BOUNDARY)):
+            return self.subject.module.text
+        if self.subject.provenance.stage != "before-o3":
+            raise Rejected("a boundary needs IR from before O3")
+        with self._locks[place]:
+            if place not in self._bounded:
+                self._bounded[place] = self._run(
+                    Action.OPTIMIZE, boundary.inserted(self.subject.source, place), ()
+                )
+            return self._bounded[place]
 
     def _run(self, action: Action, text: str, options: tuple[str, ...]) -> str:
         return self.subject.toolchain.run(self.subject.job(action, text, options), self.seconds).decode()

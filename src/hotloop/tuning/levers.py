@@ -1,6 +1,7 @@
 """The compiler settings that `tune` may change. A recipe can hold these and no others.
 
-None of them changes what a kernel computes or how it is launched.
+None of them changes what a kernel computes or how it is launched, except that a boundary can keep a multiply
+and an add from fusing.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 
 from hotloop.errors import HotloopError
 from hotloop.toolchain.probes import SCHEDULERS
+from hotloop.tuning import boundary
 
 Settings = Mapping[str, str]
 
@@ -21,6 +23,7 @@ UNIFORM_BRANCHES = "structurizecfg-skip-uniform-regions"
 VGPR_FORM = "amdgpu-mfma-vgpr-form"
 AGPR_ALLOC = "amdgpu-agpr-alloc"
 WAVES = "amdgpu-waves-per-eu"
+BOUNDARY = "boundary"  # its value is a source line
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,13 @@ LEVERS = {
         Lever(
             "sink-insts-to-avoid-spills", "sinks invariant instructions into loops", weight=0.5, early=True
         ),
+        Lever(
+            BOUNDARY,
+            f'ties that line\'s values, {boundary.REGISTERS} registers at a time, to an empty asm "=v,0" before O3',
+            (),
+            2,
+            early=True,
+        ),
         Lever(VGPR_FORM, "selects MFMAs in their VGPR form or not", ("true", "false"), 0, early=True),
         Lever(AGPR_ALLOC, "reserves AGPRs", tuple(map(str, range(0, 257, 4))), 0, attribute=True, early=True),
         Lever(
@@ -79,7 +89,9 @@ def validate(settings: Settings) -> None:
             raise HotloopError(
                 f"unknown setting {name!r}", fix="Tune again to get a recipe for this hotloop."
             )
-        if value not in LEVERS[name].values:
+        if name == BOUNDARY:
+            boundary.place(value)
+        elif value not in LEVERS[name].values:
             raise HotloopError(f"setting {name} cannot be {value!r}", fix="Tune again to get a valid recipe.")
 
 
@@ -93,7 +105,9 @@ def attributes(settings: Settings) -> dict[str, str]:
 
 def options(settings: Settings) -> tuple[str, ...]:
     return tuple(
-        _option(name, value) for name, value in sorted(settings.items()) if not LEVERS[name].attribute
+        _option(name, value)
+        for name, value in sorted(settings.items())
+        if not LEVERS[name].attribute and name != BOUNDARY
     )
 
 
@@ -102,6 +116,8 @@ def stock_line(settings: Settings, kind: str, present: Container[str]) -> str | 
 
     `present` has the attributes that the kernels already carry, which an option would not override.
     """
+    if BOUNDARY in settings:
+        return None
     if kind != "triton":
         if any(name != SCHEDULER or name in present for name in attributes(settings)):
             return None

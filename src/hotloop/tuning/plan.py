@@ -45,6 +45,11 @@ class Plan:
     def uses_mir(self) -> bool:
         return self.kernels is not None
 
+    @property
+    def is_stock(self) -> bool:
+        """Whether it leaves the IR and the MIR to the compiler."""
+        return not self.uses_mir and levers.BOUNDARY not in dict(self.settings)
+
     def with_settings(self, changes: Mapping[str, str | None]) -> Plan:
         merged = {**dict(self.settings), **changes}
         return replace(self, settings=tuple(sorted((name, value) for name, value in merged.items() if value)))

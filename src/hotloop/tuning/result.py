@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hotloop.experiment.provenance import Provenance
@@ -36,9 +37,10 @@ class Tuning:
     compiled_by: Provenance
     best: Build
     direct: Build
-    settings_only: Build | None = None  # the best build that does not go through MIR; None in a replay
+    settings_only: Build | None = None  # the best build that edits no IR or MIR; None in a replay
     round_trip: tuple[Figures, ...] | None = None  # through MIR with no edit
     alternatives: tuple[Build, ...] = ()
+    boundaries: Mapping[str, tuple[Figures, ...]] = field(default_factory=dict)  # those that pay, by line
     compiles: int
     failures: tuple[Failure, ...] = ()
     notes: tuple[str, ...] = ()

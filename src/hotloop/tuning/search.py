@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from hotloop.errors import HotloopError
 from hotloop.experiment.workers import Progress
-from hotloop.tuning import levers, ranking
+from hotloop.tuning import boundary, levers, ranking
 from hotloop.tuning.plan import Plan
 from hotloop.tuning.ranking import Bar
 from hotloop.tuning.space import Space, explore, lever_values
@@ -89,12 +90,6 @@ class Search:
             self.compiles += 1
             self.notes.append(f"The compiler's own code fails LLVM's machine verifier: {complaint}")
         self.strategy = strategy = Strategy(Space(), bar, direct, limits.budget - self.compiles, limits.seed)
-        if not ranking.total(direct.figures, "waste"):
-            self.notes.append(
-                "The direct compile has no scratch and no moves in loops, so there is nothing to search for."
-            )
-            return
-
         if mnemonic := self.trials.builder.subject.module.unfinished_asm:
             self.notes.append(
                 f"Nothing was searched: inline assembly has {mnemonic}, and a new allocation could copy its "
@@ -103,6 +98,16 @@ class Search:
             return
 
         values = values_future.result()
+        subject = self.trials.builder.subject
+        if values and subject.provenance.stage == "before-o3":
+            self._try_boundaries(pool, pending, boundary.promising(subject.source))
+        if paying := strategy.paying_boundaries():
+            values[levers.BOUNDARY] = tuple(paying)
+        if not ranking.total(strategy.ranked()[0].figures, "waste"):
+            which = "A boundary leaves" if strategy.ranked()[0].plan.settings else "The direct compile has"
+            self.notes.append(f"{which} no scratch and no moves in loops, so there is nothing to search for.")
+            return
+
         schedulers = {name: choices for name, choices in values.items() if name == levers.SCHEDULER}
         strategy.widen(Space(schedulers))
         exploring = pool.submit(explore, self.trials, bar, values, 1 + strategy.remaining)
@@ -120,11 +125,30 @@ class Search:
                 pending.append(pool.submit(self.trials.run, plan))
             if not pending:
                 break
-            trial = pending[0].result()
-            pending.popleft()
-            self._observe(trial)
-            self.progress(self.compiles, limits.budget)
+            self._observe_next(pending)
         self.compiles = limits.budget - strategy.remaining
+
+    def _try_boundaries(self, pool: Executor, pending: deque[Future[Trial]], places: Sequence[str]) -> None:
+        pending.extend(pool.submit(self.trials.run, plan) for plan in self.strategy.boundaries(places))
+        tried = len(pending)
+        while pending:
+            self._observe_next(pending)
+        if not places:
+            self.notes.append(
+                "No boundary was tried: no source line in a loop hands on floating-point results."
+            )
+        elif self.strategy.paying_boundaries():
+            self.notes.append(
+                "A boundary can keep a multiply and an add from fusing, which changes rounding."
+            )
+        elif tried:
+            self.notes.append(f"Boundaries were tried at {tried} source lines, and none pays.")
+
+    def _observe_next(self, pending: deque[Future[Trial]]) -> None:
+        trial = pending[0].result()
+        pending.popleft()
+        self._observe(trial)
+        self.progress(self.compiles, self.limits.budget)
 
     def _observe(self, trial: Trial) -> None:
         self.strategy.observe(trial)

@@ -35,7 +35,9 @@ def lever_values(subject: Subject) -> dict[str, tuple[str, ...]]:
     """The settings that the toolchain is shown to have."""
     known = probes.options(subject.toolchain)
     values = {
-        name: lever.values for name, lever in levers.LEVERS.items() if name in known and not lever.attribute
+        name: lever.values
+        for name, lever in levers.LEVERS.items()
+        if name in known and lever.values and not lever.attribute
     }
     if known and (schedulers := probes.schedulers(subject.toolchain, subject.cpu)):
         values[levers.SCHEDULER] = schedulers

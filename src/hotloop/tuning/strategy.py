@@ -20,6 +20,7 @@ _PATIENCE = 8
 # An early setting gives other MIR, which costs a compile and a new analysis before any edit can be tried.
 _COMPILES_PER_LOWERING = 60
 _ATTEMPTS = 200
+_CLEAR_GAIN = 0.02  # of the cost; a null change to the IR moves it by less
 
 
 class Strategy:
@@ -51,7 +52,23 @@ class Strategy:
     def _rank(self, trial: Trial) -> tuple[object, ...]:
         # The direct compile keeps its place against a build that is only a few instructions shorter.
         wasted = ranking.total(trial.figures, "waste") >= ranking.total(self.trials[0].figures, "waste")
+        wasted &= not self._pays(trial)
         return wasted and trial.plan != Plan(), ranking.total(trial.figures, "cost"), trial.plan.size
+
+    def _pays(self, trial: Trial) -> bool:
+        """Whether it has a boundary, and is clearly cheaper than the direct compile."""
+        cost, direct = (ranking.total(each.figures, "cost") for each in (trial, self.trials[0]))
+        return levers.BOUNDARY in dict(trial.plan.settings) and cost <= direct * (1 - _CLEAR_GAIN)
+
+    def boundaries(self, places: Sequence[str]) -> list[Plan]:
+        """A plan for each of the first places, within a fifth of the budget."""
+        plans = (Plan().with_settings({levers.BOUNDARY: place}) for place in places[: self.remaining // 5])
+        return [plan for plan in plans if self._claim(plan)]
+
+    def paying_boundaries(self) -> dict[str, Trial]:
+        """By source line: those that pay with no other change, the best first."""
+        alone = (trial for trial in self.ranked() if trial.plan.size == (False, 1) and self._pays(trial))
+        return {trial.plan.settings[0][1]: trial for trial in alone}
 
     def head_start(self) -> list[Plan]:
         """Plans to keep the workers busy while the MIR is analysed, if the budget can spare them."""
@@ -124,6 +141,7 @@ class Strategy:
         ]
         yield from plans[:2]
         partners = {levers.TRACKERS: "true", levers.SCHEDULER: "iterative-minreg"}
+        partners |= {levers.BOUNDARY: place for place in self.space.values.get(levers.BOUNDARY, ())[:1]}
         if any(kernel.branchy for kernel in self.space.kernels.values()):
             partners[levers.UNIFORM_BRANCHES] = "true"
         for name, value in partners.items():

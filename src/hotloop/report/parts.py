@@ -1,0 +1,60 @@
+"""The parts that several documents have."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import metadata
+from pathlib import PurePath
+from typing import NamedTuple
+
+from hotloop.experiment.provenance import Provenance
+from hotloop.report import text
+from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Table
+
+_MOST_ROWS = 20
+
+
+class Source(NamedTuple):
+    file: str
+    sha256: str
+    compiled_by: Provenance | None
+    commands: Sequence[str]
+
+
+def compiler(compiled_by: Provenance | None) -> Iterator[Part]:
+    if compiled_by:
+        yield Paragraph(text.compiled_with(compiled_by))
+        if compiled_by.proxy:
+            yield Paragraph(text.proxy_warning(compiled_by), warning=True)
+
+
+def notes(texts: Iterable[str]) -> Iterator[Part]:
+    return (Paragraph(f"Note: {note}", warning=True) for note in texts)
+
+
+def table(
+    headers: Sequence[str], rows: Sequence[Sequence[object]], words: Sequence[int], everything: bool
+) -> Iterator[Part]:
+    shown = rows if everything or len(rows) <= _MOST_ROWS + 1 else rows[:_MOST_ROWS]
+    yield Table(headers, shown, words)
+    if len(shown) < len(rows):
+        yield Paragraph(f"{len(rows) - len(shown)} more rows are left out; --all lists them.")
+
+
+def reproduction(sources: Sequence[Source], invocation: str, limits: Sequence[str]) -> Iterator[Part]:
+    """How a bug report ends."""
+    yield Heading("Reproduction")
+    yield Paragraph(f"This report is from hotloop {metadata.version('hotloop')}:")
+    yield Code([invocation])
+    for file, sha256, compiled_by, commands in sources:
+        facts = [f"Input: {PurePath(file).name}, SHA-256 {sha256} (text counts as UTF-8 with LF line ends)"]
+        yield Bullets([*facts, f"Compiler: {compiled_by.toolchain}"] if compiled_by else facts)
+        if compiled_by:
+            yield Paragraph(
+                "Triton has no llc. These commands were not run; they are for an LLVM of its revision:"
+                if compiled_by.toolchain.startswith("Triton")
+                else "This compiles it in the same way:"
+            )
+            yield Code(commands)
+    yield Heading("Scope")
+    yield Bullets(["These are static counts. Nothing was timed or run on a device.", *limits])
