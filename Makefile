@@ -20,6 +20,8 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/quality.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/mfma.py
+	$(BIN)/python benchmarks/ablation.py
+	$(BIN)/python benchmarks/intervals.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -81,3 +81,20 @@ WRONG_BANK = kernel(
     ),
     after_o3=True,
 )
+
+# With its count hidden, the loop cannot be unrolled.
+UNROLLING = (
+    kernel(
+        f"""  %count = call i32 {TIE}(i32 4)
+  br label %loop
+loop:
+  %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+  %scaled = mul i32 %i, %count
+{store("%scaled", "i32")}
+  %next = add i32 %i, 1
+  %more = icmp ne i32 %next, %count
+  br i1 %more, label %loop, label %exit, !llvm.loop !0
+exit:"""
+    )
+    + '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.runtime.disable"}\n'
+)

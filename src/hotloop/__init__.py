@@ -11,18 +11,22 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hotloop.ablation.job import ablate
     from hotloop.ablation.result import Ablation
+    from hotloop.analysis.agreement import Agreement
     from hotloop.audit.job import mfma
     from hotloop.audit.result import Audit
     from hotloop.errors import HotloopError
     from hotloop.measure.diff import Diff, diff
     from hotloop.measure.doctor import Doctor, doctor
     from hotloop.measure.stats import Stats, stats
+    from hotloop.timing.job import bench, bench_outputs, bench_samples
+    from hotloop.timing.result import Timing
     from hotloop.tuning.job import tune
     from hotloop.tuning.replay import replay
     from hotloop.tuning.result import Build, Interrupted, Tuning
 
 __all__ = [
     "Ablation",
+    "Agreement",
     "Audit",
     "Build",
     "Diff",
@@ -30,8 +34,12 @@ __all__ = [
     "HotloopError",
     "Interrupted",
     "Stats",
+    "Timing",
     "Tuning",
     "ablate",
+    "bench",
+    "bench_outputs",
+    "bench_samples",
     "diff",
     "doctor",
     "mfma",
@@ -43,12 +51,15 @@ __all__ = [
 _HOMES = {
     "ablation.job": ("ablate",),
     "ablation.result": ("Ablation",),
+    "analysis.agreement": ("Agreement",),
     "audit.job": ("mfma",),
     "audit.result": ("Audit",),
     "errors": ("HotloopError",),
     "measure.diff": ("Diff", "diff"),
     "measure.doctor": ("Doctor", "doctor"),
     "measure.stats": ("Stats", "stats"),
+    "timing.job": ("bench", "bench_outputs", "bench_samples"),
+    "timing.result": ("Timing",),
     "tuning.job": ("tune",),
     "tuning.replay": ("replay",),
     "tuning.result": ("Build", "Interrupted", "Tuning"),

@@ -18,7 +18,7 @@ def assert_refused(done, *words):
     assert len(done.stderr.splitlines()) <= 2 and all(word in done.stderr for word in words), done.stderr
 
 
-@pytest.mark.parametrize("command", ["stats", "tune", "mfma"])
+@pytest.mark.parametrize("command", ["stats", "tune", "mfma", "ablate"])
 @pytest.mark.parametrize(
     ("content", "options", "words"),
     [

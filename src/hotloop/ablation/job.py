@@ -9,7 +9,8 @@ from pathlib import Path, PurePath
 
 from hotloop.ablation import factors, sites
 from hotloop.ablation.effect import PRESENT, Effect, effect_of
-from hotloop.ablation.owner import Build, Inquest
+from hotloop.ablation.owner import Inquest
+from hotloop.ablation.probe import Build
 from hotloop.ablation.reduction import Reducer
 from hotloop.ablation.result import Ablation, Half, Input, Reduction, Status, Variant
 from hotloop.ablation.rig import Measurement, Rig

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -28,7 +28,6 @@ METRICS = (
 )
 _LAST_RUN = 2**30
 _NUMBERING = ("-opt-bisect-limit=-1",)
-_TRACE = ("-print-changed", "-print-module-scope")
 # Before LLVM 23, -print-changed leaves out the back end's passes over IR.
 _IR_PASSES_IN_BACK_END = (
     "amdgpu-atomic-optimizer,amdgpu-promote-alloca,separate-const-offset-from-gep,slsr,gvn,nary-reassociate,"
@@ -43,6 +42,14 @@ class Measurement:
 
     metrics: Mapping[str, int]
     opcodes: Mapping[str, int]
+    functions: Mapping[str, Counter[str]]  # the opcodes of each
+
+    def most_unlike(self, other: Measurement) -> list[str]:
+        def distance(name: str) -> int:
+            ours, theirs = self.functions.get(name, Counter()), other.functions.get(name, Counter())
+            return ((ours - theirs) + (theirs - ours)).total()
+
+        return sorted({**self.functions, **other.functions}, key=distance, reverse=True)
 
 
 @dataclass(frozen=True)
@@ -55,13 +62,17 @@ class Rig:
     def runs_o3(self) -> bool:
         return self.subject.provenance.stage == "before-o3"
 
-    @cached_property
+    @property
     def can_skip(self) -> bool:
-        return "opt-bisect" in probes.options(self.subject.toolchain)
+        return "opt-bisect" in self._options
+
+    @property
+    def can_trace(self) -> bool:
+        return "print-changed" in self._options
 
     @cached_property
-    def can_trace(self) -> bool:
-        return "print-changed" in probes.options(self.subject.toolchain)
+    def _options(self) -> frozenset[str]:
+        return probes.options(self.subject.toolchain)
 
     def optimize(self, text: str, options: tuple[str, ...] = ()) -> str:
         return self.optimize_with_log(text, options)[0]
@@ -72,19 +83,31 @@ class Rig:
         output, log, _ = self.subject.toolchain.outcome(self.subject.job(Action.OPTIMIZE, text, options))
         return output.decode(), log.decode(errors="replace")
 
-    def trace_o3(self, text: str) -> list[pass_log.Run]:
-        return list(pass_log.runs(self.optimize_with_log(text, _NUMBERING + _TRACE)[1]))
+    def trace_o3(self, text: str, skips: tuple[str, ...]) -> list[pass_log.Run]:
+        scope = ["-print-loop-func-scope"] * ("print-loop-func-scope" in self._options)
+        return list(
+            pass_log.runs(self.optimize_with_log(text, (*(skips or _NUMBERING), "-print-changed", *scope))[1])
+        )
 
-    def trace_back_end(self, text: str, skips: tuple[str, ...]) -> list[pass_log.Run]:
-        options = *(skips or _NUMBERING), *_TRACE, f"-print-after={_IR_PASSES_IN_BACK_END}"
+    def trace_back_end(
+        self, text: str, functions: Sequence[str], skips: tuple[str, ...]
+    ) -> list[pass_log.Run]:
+        options = (
+            *(skips or _NUMBERING),
+            "-print-changed",
+            f"-print-after={_IR_PASSES_IN_BACK_END}",
+            "-print-module-scope",
+            f"-filter-print-funcs={','.join(functions)}",
+        )
         job = self.subject.job(Action.COMPILE, self.spelled(text), options)
-        return list(pass_log.runs(self.subject.toolchain.outcome(job).log.decode(errors="replace")))
+        return pass_log.runs(self.subject.toolchain.outcome(job).log.decode(errors="replace"))
 
     def measure(self, text: str, options: tuple[str, ...] = ()) -> Measurement:
         """`text` is from after O3."""
         output = self.subject.toolchain.run(self.subject.job(Action.COMPILE, self.spelled(text), options))
         kernels, others = metrics.measure(assembly.parse(assembly.without_line_information(output.decode())))
-        opcodes = sum((Counter(function.opcodes) for function in (*kernels, *others)), Counter[str]())
+        functions = {function.name: Counter(function.opcodes) for function in (*kernels, *others)}
+        opcodes = sum(functions.values(), Counter[str]())
         loops = [function.in_loops for function in (*kernels, *others) if function.in_loops]
         figures = {
             "instructions": opcodes.total(),
@@ -95,7 +118,7 @@ class Rig:
             **{n: max(getattr(k, n) for k in kernels) for n in ("scratch_bytes", "vgpr", "agpr", "sgpr")},
             "occupancy": min(kernel.occupancy for kernel in kernels),
         }
-        return Measurement(figures, dict(opcodes.most_common()))
+        return Measurement(figures, dict(opcodes.most_common()), functions)
 
     def spelled(self, text: str) -> str:
         """IR may come from the other toolchain of a comparison."""

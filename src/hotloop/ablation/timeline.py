@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -21,6 +21,7 @@ from hotloop.formats.program import SourceLine
 
 COALESCER = "register-coalescer"
 _BOOKKEEPING = ("INLINEASM", "KILL", "DBG_", "IMPLICIT_DEF", "BUNDLE", "PHI", "REG_SEQUENCE", "INSERT_SUBREG")
+_SELECTION = "amdgpu-isel"  # it has a number, but skipping it selects as -O0 does
 _IN_LOOP = " in a loop"
 _MOST_CHANGES = 6
 
@@ -34,6 +35,7 @@ class Point:
     reached: int  # the last number so far
     counts: Counter[str]
     code: str  # the latest that was printed
+    functions: Mapping[str, str]  # the IR of each
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,13 @@ class Moment:
     name: str
     before: tuple[Point, Point]
     after: tuple[Point, Point]
+
+    def __str__(self) -> str:
+        return self.name + f" (run {self.numbers[0]})" * bool(self.numbers[0])
+
+    @property
+    def is_optional(self) -> bool:
+        return any(self.numbers) and self.name != _SELECTION
 
     @property
     def numbers(self) -> list[int | None]:
@@ -79,14 +88,17 @@ class Moment:
         changes = {name: (a.counts[name], b.counts[name]) for name in self.affected}
         return Step(pass_=self.name, half=half, run=self.numbers[0], distance=self.distance, changes=changes)
 
-    def instructions(self, builds: Sequence[str]) -> Iterator[Change]:
-        """What the pass adds or removes in one build and not in the other, source line by source line."""
+    def instructions(self, builds: Sequence[str], codes: Sequence[Sequence[str]]) -> Iterator[Change]:
+        """What the pass adds or removes in one build and not in the other, source line by source line.
+
+        `codes` has each build's code before and after the pass.
+        """
         is_lowered = any(pass_log.machine_function(point.code) for point in self.after)
         # Instruction selection removes all of the IR, which tells nothing.
         opcodes = [name for name in self.affected if name[0].isupper() or not is_lowered][:_MOST_CHANGES]
         changes, examples = [], []
-        for old, new in zip(self.before, self.after, strict=True):
-            before, after = (list(_with_opcodes(point.code, opcodes)) for point in (old, new))
+        for pair in codes:
+            before, after = (list(_with_opcodes(code, opcodes)) for code in pair)
             changes.append(Counter(key for key, _ in after))
             changes[-1].subtract(key for key, _ in before)
             examples.append(dict(reversed(before)) | dict(reversed(after)))
@@ -138,7 +150,8 @@ class Timeline:
         """A pass can connect the same instructions differently, before any count shows it."""
 
         def differ(moment: Moment) -> bool:
-            return fingerprint(moment.after[0].code) != fingerprint(moment.after[1].code)
+            a, b = (fingerprint("".join(point.functions.values())) for point in moment.after)
+            return a != b
 
         end = self._moments.index(self.divergences[0]) if self.divergences else None
         earlier = [
@@ -152,27 +165,29 @@ class Timeline:
 
 
 def _points(text: str, runs: Sequence[Run]) -> Iterator[Point]:
-    functions = {name: _counts(body, False) for name, body in ir_body.body_texts(text).items()}
-    lowered: set[str] = set()
+    functions = ir_body.definitions(text)
+    counts = {name: _counts(code, False) for name, code in functions.items()}
+    lowered: dict[str, Counter[str]] = {}
     coalesced: set[str] = set()
-    point = Point("", None, 0, sum(functions.values(), Counter()), text)
+    point = Point("", None, 0, sum(counts.values(), Counter()), text, functions)
     yield point
     for run in runs:
         point = replace(point, name=run.name, number=run.number, reached=run.number or point.reached)
         if run.code and (name := pass_log.machine_function(run.code)):
-            lowered.add(name)
             coalesced |= {name} if run.name == COALESCER else set()
-            functions[name] = _counts(run.code, True)
+            lowered[name] = _counts(run.code, True)
             if name not in coalesced:  # until then, most copies are only a way of writing things
-                del functions[name]["COPY"], functions[name]["COPY" + _IN_LOOP]
-        elif run.code and (found := ir_body.body_texts(run.code)):
-            functions = {
-                name: functions[name] if name in lowered else _counts(found[name], False) for name in found
+                del lowered[name]["COPY"], lowered[name]["COPY" + _IN_LOOP]
+        elif run.code and (found := ir_body.definitions(run.code)):
+            counts |= {
+                name: _counts(code, False) for name, code in found.items() if functions.get(name) != code
             }
+            functions = found if pass_log.is_whole_module(run.code) else functions | found
         else:
             yield point
             continue
-        yield (point := replace(point, counts=sum(functions.values(), Counter()), code=run.code))
+        total = sum((lowered.get(name, counts[name]) for name in functions), Counter[str]())
+        yield (point := replace(point, counts=total, code=run.code, functions=functions))
 
 
 def _counts(code: str, is_machine: bool) -> Counter[str]:
@@ -214,7 +229,7 @@ def _listing(code: str) -> Iterator[tuple[str, SourceLine | None, str]]:
             )
         return
     module = Module(code)
-    for body in ir_body.body_texts(code).values():
+    for body in ir_body.definitions(code).values():
         for suffix, part in zip(("", _IN_LOOP), split_by_loops(ir_body.blocks(body)), strict=True):
             lines = (line for line in map(ir_body.line, part.split("\n")) if line.opcode)
             yield from (

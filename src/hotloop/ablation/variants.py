@@ -232,7 +232,7 @@ def _named(name: str, factors: tuple[Factor, ...], description: str, confound: s
 
 
 def typed_opcodes(text: str) -> dict[str, int]:
-    return dict(ir_body.typed_opcodes("".join(ir_body.body_texts(text).values())).most_common())
+    return dict(ir_body.typed_opcodes("".join(ir_body.definitions(text).values())).most_common())
 
 
 def _factors_of(studied: Sequence[boundaries.Boundary]) -> tuple[Factor, ...]:

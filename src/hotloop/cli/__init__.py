@@ -8,13 +8,14 @@ from __future__ import annotations
 import click
 
 from hotloop.cli.ablate import ablate
+from hotloop.cli.bench import bench
 from hotloop.cli.measure import diff, doctor, stats
 from hotloop.cli.mfma import mfma
 from hotloop.cli.tune import tune
 
 
 @click.group(
-    commands=[tune, mfma, ablate, stats, diff, doctor],
+    commands=[tune, mfma, ablate, bench, stats, diff, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hotloop")

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, about
 from hotloop.files import StrPath, read_bytes
 
 
@@ -56,11 +56,8 @@ def identify(data: bytes, name: str) -> Content:
     for magic, kind in _MAGIC:
         if data.startswith(magic):
             return Content(name, kind, data)
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
-    # LLVM escapes what is not ASCII, so a stray byte can only be in a comment.
-    text = data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-    if not text.strip():
-        raise HotloopError("the file is empty", file=name, fix="Check the step that should have written it.")
+    with about(name):
+        text = decode(data)
     if "# Machine code for function " in text:  # dumps of IR may come first
         return Content(name, Kind.MIR_DUMP, text.encode())
     match = None if "\0" in text else _TEXT.search(text)
@@ -71,3 +68,13 @@ def identify(data: bytes, name: str) -> Content:
             fix="Give Triton's .llir, .amdgcn or .hsaco file, or what clang writes for the device.",
         )
     return Content(name, Kind[match.lastgroup], text.encode())
+
+
+def decode(data: bytes) -> str:
+    """Text with plain line ends."""
+    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
+    # LLVM escapes what is not ASCII, so a stray byte can only be in a comment.
+    text = data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    if not text.strip():
+        raise HotloopError("the file is empty", fix="Check the step that should have written it.")
+    return text

@@ -270,13 +270,14 @@ def without_dead(lines: Sequence[Line], candidates: Iterable[str]) -> list[Line]
     return [each for each in lines if each.result not in dead and dead.isdisjoint(each.uses)]
 
 
-def body_texts(text: str) -> dict[str, str]:
-    """Of each function in a module or a dump."""
-    return {body[1].strip('"'): body[3] for body in _BODY.finditer(text)}
+def definitions(text: str) -> dict[str, str]:
+    """The whole text of each function, by its name."""
+    return {match[1].strip('"'): f"{match[0]}\n" for match in _BODY.finditer(text)}
 
 
 def blocks(code: str) -> list[tuple[str, list[int]]]:
-    """The text of each block in a function's body, and the places of its successors in this list."""
+    """The text of each block in a function's definition, and the places of its successors in this list."""
+    code = code.partition("\n")[2].rpartition("}")[0]
     first, *rest = _BLOCK_START.split(code)
     labels, texts = [f"%{label}" for label in rest[::2]], rest[1::2]
     if first.strip():  # the entry needs no label
@@ -290,7 +291,7 @@ def typed_opcodes(code: str) -> Counter[str]:
     counts: Counter[str] = Counter()
     for spelled, count in Counter(_NAME_ONLY.sub("%0", _METADATA.sub("", code)).split("\n")).items():
         is_case = _TYPED.fullmatch((each := line(spelled)).opcode)  # of a switch
-        if each.opcode and not each.is_debug and not is_case:
+        if each.opcode not in ("", "define") and not each.is_debug and not is_case:
             counts[each.typed_opcode] += count
     return counts
 

@@ -73,3 +73,9 @@ def output_of(command: Sequence[str]) -> str:
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return done.stdout.decode(errors="replace")
+
+
+def run_to_end(command: Sequence[str]) -> tuple[int, str, str]:
+    """A user's own command, with no time limit: its status, and what it printed on each stream."""
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")

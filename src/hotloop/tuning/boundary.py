@@ -23,7 +23,7 @@ def promising(module: Module) -> list[str]:
     O3 folds across a select, and across a conversion, into forms that the back end lowers badly.
     """
     scores: Counter[SourceLine] = Counter()
-    for body in ir_body.body_texts(module.text).values():
+    for body in ir_body.definitions(module.text).values():
         _, looped = split_by_loops(ir_body.blocks(body))
         lines = [line for line in map(ir_body.line, looped.split("\n")) if line.opcode and not line.is_debug]
         users = defaultdict(list)

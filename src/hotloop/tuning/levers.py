@@ -64,7 +64,7 @@ LEVERS = {
         ),
         Lever(
             BOUNDARY,
-            f'ties that line\'s values, {boundary.REGISTERS} registers at a time, to an empty asm "=v,0" before O3',
+            f'passes its values through asm "", "=v,0" before O3, {boundary.REGISTERS} registers at a time',
             (),
             2,
             early=True,

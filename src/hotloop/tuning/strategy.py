@@ -141,7 +141,8 @@ class Strategy:
         ]
         yield from plans[:2]
         partners = {levers.TRACKERS: "true", levers.SCHEDULER: "iterative-minreg"}
-        partners |= {levers.BOUNDARY: place for place in self.space.values.get(levers.BOUNDARY, ())[:1]}
+        if places := self.space.values.get(levers.BOUNDARY):
+            partners[levers.BOUNDARY] = places[0]
         if any(kernel.branchy for kernel in self.space.kernels.values()):
             partners[levers.UNIFORM_BRANCHES] = "true"
         for name, value in partners.items():

@@ -1,0 +1,136 @@
+"""`bench`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import hotloop
+from hotloop.cli.common import Command, Exit, markdown_option, print_json
+
+if TYPE_CHECKING:
+    from hotloop.report.document import Part
+
+_confidence = click.option(
+    "--confidence",
+    type=click.FloatRange(0.5, 1, max_open=True),
+    default=0.95,
+    metavar="P",
+    help="Of the interval (default 0.95).",
+)
+_seed = click.option("--seed", type=int, default=0, metavar="N", help="For the bootstrap (default 0).")
+
+
+class _Bench(click.Group):
+    """Lets `commands` be left out."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_named = not args or args[0] in (*self.commands, *ctx.help_option_names)
+        return super().parse_args(ctx, args if is_named else ["commands", *args])
+
+
+@click.group(cls=_Bench)
+def bench() -> None:
+    """Time two commands on your own hardware, or compare two outputs.
+
+    \b
+    Example:
+      hotloop bench 'python run.py direct' 'python run.py tuned' --reported
+    """
+
+
+@bench.command(cls=Command)
+@click.argument("a")
+@click.argument("b")
+@click.option(
+    "--pairs", type=click.IntRange(min=1), default=32, metavar="N", help="In each order (default 32)."
+)
+@click.option(
+    "--warmup",
+    type=click.IntRange(min=0),
+    default=5,
+    metavar="N",
+    help="Pairs that are not counted (default 5).",
+)
+@click.option(
+    "--order",
+    "orders",
+    type=click.Choice(["AB", "ABBA"]),
+    multiple=True,
+    default=["AB", "ABBA"],
+    help="Both by default.",
+)
+@click.option("--reported", is_flag=True, help="Take the last number that each command prints as its time.")
+@_confidence
+@_seed
+@markdown_option
+def commands(markdown: bool, as_json: bool, **options: Any) -> None:
+    """Time the commands A and B in pairs. This is the default.
+
+    \b
+    Example:
+      hotloop bench './direct 4096' './tuned 4096' --pairs 50
+    """
+    from hotloop.report.timing import of_timing
+    from hotloop.timing.commands import bench_commands
+
+    result = bench_commands(**options)
+    _show(result, of_timing(result), markdown, as_json)
+
+
+@bench.command(cls=Command)
+@click.argument("file", type=click.Path())
+@_confidence
+@_seed
+@markdown_option
+def samples(markdown: bool, as_json: bool, **options: Any) -> None:
+    """Analyse times from a CSV or JSON file.
+
+    \b
+    Example:
+      hotloop bench samples times.csv
+    """
+    from hotloop.report.timing import of_timing
+
+    result = hotloop.bench_samples(**options)
+    _show(result, of_timing(result), markdown, as_json)
+
+
+@bench.command(cls=Command)
+@click.argument("a", type=click.Path())
+@click.argument("b", type=click.Path())
+@click.option(
+    "--dtype",
+    metavar="TYPE",
+    help="Of arrays stored as integers or bytes: bf16, fp8_e4m3fn, fp8_e5m2fnuz and so on.",
+)
+@click.option(
+    "--min-snr", type=float, metavar="DB", help="Exit 0 from this SNR up, and not only for identical bits."
+)
+@markdown_option
+def outputs(min_snr: float | None, markdown: bool, as_json: bool, **options: Any) -> None:
+    """Compare two .npy files: bits, finiteness, SNR and the greatest difference.
+
+    \b
+    Example:
+      hotloop bench outputs direct.npy tuned.npy --min-snr 50
+    """
+    from hotloop.report.timing import of_agreement
+
+    result = hotloop.bench_outputs(**options)
+    _show(result, of_agreement(result), markdown, as_json)
+    if not result.reaches(min_snr):
+        raise SystemExit(Exit.FINDING)
+
+
+def _show(result: object, parts: Iterable[Part], markdown: bool, as_json: bool) -> None:
+    from hotloop.report import document
+
+    if as_json:
+        print_json(result)
+    elif markdown:
+        click.echo(document.markdown(parts))
+    else:
+        document.show(parts)
