@@ -9,6 +9,7 @@ from bounded import TIE, each, kernel, load, store
 from helpers import DATA, hip_to_ir, hotloop_command, write
 from hotloop.ablation.sites import erased, marked, select
 from hotloop.formats.llvm_ir import Module
+from hotloop.tuning.boundary import promising
 
 
 def study(tmp_path, text, toolchain, **options):
@@ -69,10 +70,7 @@ def test_a_pass_that_another_stands_in_for(llvm, tmp_path):
 
 def test_hoisting_changes_no_opcode_and_still_shows(llvm, tmp_path):
     result = study(tmp_path, bounded.INVARIANT, llvm)
-    assert (
-        next(iter(result.effect)) == "loop_instructions"
-        and by_name(result)["resident"].status == "confounded"
-    )
+    assert next(iter(result.effect)) == "loop_work" and by_name(result)["resident"].status == "confounded"
     assert (result.first_divergence.pass_, result.owner.pass_) == ("LICMPass", "licm")
 
 
@@ -152,6 +150,42 @@ class TestHip:
         text = hotloop_command("ablate", path, "--site", "9", "--markdown", "--toolchain", "embedded").stdout
         assert "hotloop ablate k.ll --site 9 --markdown --toolchain embedded" in text
         assert "## Owner" in text and "python -m ziglang clang" in text and str(path.parent) not in text
+
+
+class TestVariables:
+    @pytest.fixture
+    def path(self, embedded, tmp_path):
+        flags = "-S", "-Xclang", "-disable-llvm-passes"
+        return hip_to_ir(embedded, DATA / "variables.hip", tmp_path / "k.ll", *flags)
+
+    def test_a_boundary_goes_before_the_store(self, path):
+        result = hotloop.ablate(path, insert="variables.hip:10", toolchain="embedded")
+        assert result.effect["v_fma_f32"] == (1, 0) and by_name(result)["inserted-after-o3"].status == "valid"
+        assert promising(Module(path.read_text())) == ["variables.hip:10"]
+
+    def test_outputs_that_meet_in_a_phi(self, path):
+        variants = by_name(hotloop.ablate(path, toolchain="embedded"))
+        assert all(
+            variants[name].same_computation for name in ("null", "stripped-after-o3", "inserted-after-o3")
+        )
+
+
+@pytest.mark.parametrize(("attributes", "status"), [("", "confounded"), (" nounwind memory(none)", "valid")])
+def test_a_memory_clobber_is_not_blamed_on_the_tie(embedded, tmp_path, attributes, status):
+    body = (
+        "  %x = load float, ptr addrspace(3) %lds\n"
+        f"  %b = call float {TIE}(float %x){attributes}\n"
+        "  %y = load float, ptr addrspace(3) %lds\n"
+        "  %s = fsub float %b, %y\n"
+    )
+    variants = by_name(study(tmp_path, kernel(body + store("%s")), embedded))
+    assert variants["resident"].status == status
+    if not attributes:
+        assert (
+            variants["resident"].opcodes["ds_read_b32"]
+            == 2
+            == 1 + variants["tied-scalars"].opcodes["ds_read_b32"]
+        )
 
 
 def test_inserting_at_a_line(corpus, triton):

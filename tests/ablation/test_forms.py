@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from bounded import kernel, load, store
+from bounded import TIE, each, kernel, load, store
 from helpers import compiled
 from hotloop.ablation.variants import DESIGNS
 from hotloop.analysis.computation import fingerprint
@@ -78,3 +78,24 @@ def test_the_checker_sees_every_fault_that_changes_a_store(seed):
         assert (fingerprint(faulty) == fingerprint(text)) == (stored(faulty) == stored(text))
     assert fingerprint(edited.replace('"=v,0"', '"=v,v"')) != fingerprint(text)
     assert fingerprint(text.replace("store volatile", "store", 1)) != fingerprint(text)
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "sizes"), [("half", 3, [2, 1]), ("float", 13, [12, 1]), ("double", 7, [6, 1])]
+)
+def test_groups_fill_a_register_class(embedded, kind, count, sizes):
+    text = kernel(each(load("%x{i}", kind), count) + each(store("%x{i}", kind), count))
+    template = boundaries.opened(Module(text), lambda line: line.opcode == "load", 15)
+    assert [len(spot.groups[0].inputs) for spot in template.spots] == sizes
+    assert "s_endpgm" in compiled(embedded, forms.filled(template, forms.on_vector(forms.tie)))
+
+
+@pytest.mark.parametrize("constant", ["zeroinitializer", "<float 1.0, float 2.0>", "splat (float 1.0)"])
+def test_a_constant_vector_may_cross(constant):
+    direct = kernel(store(constant, "<2 x float>"))
+    tied = kernel(f"  %b = call <2 x float> {TIE}(<2 x float> {constant})\n" + store("%b", "<2 x float>"))
+    assert (
+        fingerprint(tied)
+        == fingerprint(direct)
+        != fingerprint(kernel(store("<float 2.0, float 1.0>", "<2 x float>")))
+    )

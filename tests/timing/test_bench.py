@@ -71,6 +71,9 @@ RUNS = [
         "\ufeffTimings of 2026\n\n" + WIDE.replace(",", ";").replace(".", ","),
         "# on one device\n" + WIDE.replace(",", "\t") + "\t\t\t\n",
         "variant,ms\n" + "".join(f"{name},{time:.2f}\n" for name, time in RUNS),
+        "step,variant,size,ms\n"
+        + "".join(f"{i},{name},4096,{time:.2f}\n" for i, (name, time) in enumerate(RUNS)),
+        WIDE + "mean,1.5,1.4,\nstdev,0.01,0.02,\n",
         json.dumps([{"variant": name, "ms": round(time, 2)} for name, time in RUNS]),
         json.dumps(
             {
@@ -100,7 +103,8 @@ def test_recorded_samples_however_they_were_saved(tmp_path, content):
         ("a,b\n1,2\n1,0\n", r"t:3: '0' is not a time"),
         ("a,b\n1,2\n1,nan\n1,2\n", "'nan' is not a time"),
         ("a;b\n1,234;1,240\n", "decimals or thousands"),
-        ("a,b,c\n1,2,3\n", "columns of numbers: a, b, c"),
+        ("a,b,c\n1,2,3\n", "may be times: a, b, c"),
+        ("v,t,u\nx,1.5,3.1\ny,1.4,3.3\n", "may be times: t, u"),
         ("v,t\nx,1\nx,1\ny,2\ny,2\n", "no partner"),
         ('{"a": [1, 2], "b": [1]}', "differ in length"),
     ],
@@ -108,6 +112,28 @@ def test_recorded_samples_however_they_were_saved(tmp_path, content):
 def test_bad_samples(tmp_path, content, words):
     with pytest.raises(hotloop.HotloopError, match=words):
         hotloop.bench_samples(write(tmp_path / "t", content))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "ratio"),
+    [
+        ("n=4096 time: 1,250.5 us", "n=4096 time: 500.2 us", 2.5),
+        ('{"n": 4096, "ms": 1.5}', '{"n": 4096, "ms": 1.0}', 1.5),
+        ("1.2 ms", "600us.", 2),
+    ],
+)
+def test_reported_times(a, b, ratio):
+    commands = (shlex.join(["echo", text]) for text in (a, b))
+    result = hotloop_command("bench", *commands, "--reported", "--json")
+    assert json.loads(result.stdout)["ratio"] == pytest.approx(ratio)
+
+
+@pytest.mark.parametrize(
+    ("output", "words"), [("1.2", "have a unit"), ("7 1,250 us", "decimals or thousands")]
+)
+def test_unclear_reported_times(output, words):
+    result = hotloop_command("bench", "echo 1 ms", f"echo {output}", "--reported")
+    assert result.returncode == 2 and words in result.stderr
 
 
 def saved(tmp_path, a, b):
@@ -133,6 +159,10 @@ def test_outputs(tmp_path, dtype, name, given):
     assert (result.snr_db, result.max_abs_difference) == (pytest.approx(20), 0.5)
     raw = f"u{a.itemsize}"
     assert hotloop.bench_outputs(*saved(tmp_path, a.view(raw), b.view(raw)), dtype=name) == result
+    if a.itemsize <= 2:
+        with pytest.raises(hotloop.HotloopError, match="does not say which type"):
+            hotloop.bench_outputs(a.view(raw), b.view(raw))
+        assert hotloop.bench_outputs(a.view(raw), b.view(raw), dtype="int").differing == 1
 
 
 def test_bits_and_values_are_told_apart(tmp_path):

@@ -86,7 +86,7 @@ def effect_of(
     if not names:
         names = opcodes if any(map(size, opcodes)) else list(_REGISTERS)
         # Hoisting and sinking leave the opcodes as they are.
-        names += ["loop_instructions"] * (size("loop_instructions") > sum(map(size, opcodes)))
+        names += ["loop_work"] * (size("loop_work") > sum(map(size, opcodes)))
     return Effect(
         {name: (first[name], second[name]) for name in sorted(filter(size, names), key=size, reverse=True)}
     )

@@ -106,7 +106,7 @@ def _study(
     result = Ablation(inputs=(_input(rig.subject),), summary="", sites=listed)
     if insert:
         template = sites.insertion(module, insert, group)
-        study = Study(rig, template, forms.filled(template, forms.on_vector(forms.tie), mark), mark)
+        study = Study(rig, template, forms.filled(template, forms.new_boundary(module), mark), mark)
     elif chosen:
         study = Study(rig, boundaries.lifted(module, chosen), sites.marked(module, chosen, mark), mark)
     elif any(site.kind != "untied" for site in listed):
@@ -126,6 +126,7 @@ def _study(
             built[name] = replace(
                 each, variant=replace(each.variant, share=effect.share(direct.measurement, each.measurement))
             )
+    built[RESIDENT] = study.judged(built)
     count = len(study.template.spots)
     subject = f"{count} {'new ' * bool(insert)}boundar{'y' if count == 1 else 'ies'}"
     result = _with_owner(result, Inquest(direct, resident, effect, request.workers, study.erase), subject)
@@ -206,7 +207,7 @@ def _with_owner(result: Ablation, inquest: Inquest, subject: str) -> Ablation:
         summary += (
             f" Owner: {owner.pass_}"
             + f" and {owner.other_pass}" * bool(owner.other_pass)
-            + f" ({owner.half})."
+            + f" ({owner.half}{'' if owner.confirmed else '; unconfirmed'})."
         )
     return replace(
         result,

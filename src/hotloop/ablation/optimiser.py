@@ -58,12 +58,11 @@ class Optimiser(Probe):
         place = bisect_left(moments, True, hi=max(0, len(moments) - 1), key=self._is_there_after)
         if not moments or moments[place] is start:
             return None
-        if moments[place] is moments[-1]:
-            self._is_there_after(moments[place])
-        moment, explanation = (
-            moments[place],
-            f"The effect reaches the final code once {moments[place]} has run",
-        )
+        moment = moments[place]
+        if moment is not moments[-1] or self._is_there_after(moment):
+            explanation = f"The effect reaches the final code once {moment} has run"
+        else:
+            explanation = f"The effect needs all of O3, and {moment} is the last to drive the builds apart"
         confirmed = self.is_needed(moment)
         if not confirmed:
             # That may be a clean-up, which any later pass would do, after the pass that did the work.

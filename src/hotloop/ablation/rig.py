@@ -18,6 +18,7 @@ from hotloop.toolchain.base import Action
 METRICS = (
     "instructions",
     "loop_instructions",
+    "loop_work",  # without waits and nops
     "loop_moves",
     "loop_scratch_ops",
     "scratch_bytes",
@@ -115,6 +116,7 @@ class Rig:
                 f"loop_{n}": sum(getattr(c, n) for c in loops)
                 for n in ("instructions", "moves", "scratch_ops")
             },
+            "loop_work": sum(c.instructions - c.waits - c.nops for c in loops),
             **{n: max(getattr(k, n) for k in kernels) for n in ("scratch_bytes", "vgpr", "agpr", "sgpr")},
             "occupancy": min(kernel.occupancy for kernel in kernels),
         }

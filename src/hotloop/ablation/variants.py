@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
 
 from hotloop.ablation import sites
+from hotloop.ablation.effect import PRESENT
 from hotloop.ablation.result import Factor, Status, Variant
 from hotloop.ablation.rig import Measurement, Rig
 from hotloop.analysis.computation import fingerprint
@@ -100,9 +101,9 @@ class Study:
 
     def build_all(self, workers: Workers) -> dict[str, Built]:
         """Raises `JobFailed` if the direct or the resident form does not compile."""
-        studied = sites.with_mark(Module(self.resident), self.mark)
-        factors = _factors_of(studied)
-        volatile = any(boundary.side_effects for boundary in studied)
+        factors = _factors_of(self._studied)
+        volatile = any(boundary.side_effects for boundary in self._studied)
+        is_pure = not volatile and not any(boundary.may_write_memory for boundary in self._studied)
         main = [
             (_named(DIRECT, (), "no boundary"), self.direct),
             (
@@ -116,7 +117,7 @@ class Study:
             *(
                 (_named(d.name, d.factors, d.description, d.confound), partial(self._filled, d), None)
                 for d in DESIGNS
-                if d.factors != factors or volatile or Factor.TIE not in factors
+                if d.factors != factors or not is_pure or Factor.TIE not in factors
             ),
         ]
         if self.rig.runs_o3:
@@ -127,13 +128,33 @@ class Study:
                     partial(self.erase, resident.optimized),
                     resident.optimized,
                 ),
-                self._inserted(direct.optimized),
+                self._inserted(direct.optimized, resident.optimized),
             ]
         others = workers.map(lambda maker: self._attempt(*maker, direct), makers)
         built = {each.variant.name: each for each in (direct, resident, *others)}
         return built | {
             variant.name: Built(variant) for variant in _missing_cells([b.variant for b in built.values()])
         }
+
+    def judged(self, built: Mapping[str, Built]) -> Built:
+        """Resident, confounded if the same tie loses the effect once it is known to leave memory alone."""
+        resident = built[RESIDENT]
+        twins = (
+            built[d.name].variant
+            for d in DESIGNS
+            if d.name in built and d.factors == resident.variant.factors and Factor.TIE in d.factors
+        )
+        twin = next(twins, None)
+        if resident.variant.remark or not twin or twin.share is None or twin.share >= PRESENT:
+            return resident
+        remark = (
+            f"it may also write memory; {twin.name}, with memory(none), has {twin.share:.0%} of the effect"
+        )
+        return replace(resident, variant=replace(resident.variant, status=Status.CONFOUNDED, remark=remark))
+
+    @cached_property
+    def _studied(self) -> list[boundaries.Boundary]:
+        return sites.with_mark(Module(self.resident), self.mark)
 
     @cached_property
     def _computation(self) -> object:
@@ -191,10 +212,20 @@ class Study:
             ):
                 edited = body, (*items[:place], commuted, *items[place + 1 :])
                 return forms.filled(replace(self.template, functions=(edited, *others)), forms.absent)
+        for body in ir_body.bodies(self.direct):  # the boundary is in a helper that computes nothing
+            for place, line in enumerate(body.lines):
+                if (commuted := line.commuted()).text != line.text:
+                    lines = (*body.lines[:place], commuted, *body.lines[place + 1 :])
+                    return ir_body.with_bodies(self.direct, [replace(body, lines=lines)])
         raise Unrealisable("no instruction has two values to commute")
 
-    def _inserted(self, optimized: str) -> tuple[Variant, Callable[[], str], str]:
-        template = self._found_again(optimized)
+    def _inserted(self, optimized: str, resident: str) -> tuple[Variant, Callable[[], str], str]:
+        template = self._found_again(self.template, optimized)
+        if not template.spots:  # they were loaded from variables, and O3 has shown where they come from
+            module = Module(resident)
+            template = self._found_again(
+                boundaries.lifted(module, sites.with_mark(module, self.mark)), optimized
+            )
         changed = _elements(template) - _elements(self.template)
         confound = f"O3 has turned its values into {min(changed)}" if changed else None
 
@@ -209,10 +240,10 @@ class Study:
             optimized,
         )
 
-    def _found_again(self, optimized: str) -> Template:
+    def _found_again(self, template: Template, optimized: str) -> Template:
         """O3 has moved and merged the values, so each one that it left gets a spot of its own."""
-        source, module = Module(self.template.text), Module(optimized)
-        inputs = [line for _, line in self.template.inputs()]
+        source, module = Module(template.text), Module(optimized)
+        inputs = [line for _, line in template.inputs()]
         places = {source.frames(line.attachment("dbg")) for line in inputs} - {()}
         names = {line.result for line in inputs if line.result and not line.result[1:].isdecimal()}
 

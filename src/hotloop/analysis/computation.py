@@ -23,12 +23,17 @@ def fingerprint(text: str) -> dict[str, list[int]]:
     return {body.name: _Numbering(body).effects() for body in ir_body.bodies(text)}
 
 
+class _Members(tuple[Hashable, ...]):
+    """A structure that is known member by member."""
+
+
 class _Numbering:
     def __init__(self, body: Body) -> None:
         self._lines = [line for line in body.lines if (line.opcode or line.label) and not line.is_debug]
         self._made = {line.result: line for line in self._lines if line.result}
         self._events = [line for line in self._lines if _is_event(line)]
         self._values = {operand.value: _spread(operand.value, operand.kind) for operand in body.parameters}
+        self._constants: dict[Value, str] = {}  # as they were spelled
         for place, line in enumerate(self._events):
             if name := line.result or line.label:
                 self._values[name] = _spread(("event", place), line.kind)
@@ -51,14 +56,19 @@ class _Numbering:
         if operand.value.startswith("%"):
             return self._named(operand.value)
         if operand.value.startswith("<"):
-            return tuple(element.rpartition(" ")[2] for element in ir_body.split(operand.value[1:-1]))
-        return (operand.value,) * ir_body.lanes(operand.kind)[0]
+            value = tuple(element.partition(" ")[2] for element in ir_body.split(operand.value[1:-1]))
+        else:
+            value = (operand.value,) * ir_body.lanes(operand.kind)[0]
+        self._constants[value] = operand.value
+        return value
 
     def _operation(self, line: Line) -> int:
         operands: list[int] = []
 
         def spell(name: str) -> str:
             value = self._named(name)
+            if value in self._constants:
+                return self._constants[value]
             if len(value) == 1 and isinstance(value[0], str) and value[0][0] != "%":
                 return value[0]  # a constant that came through a boundary
             operands.append(hash(value))
@@ -73,12 +83,13 @@ class _Numbering:
         if call := line.call:
             arguments = [self._of(argument) for argument in call.arguments]
             tied = [arguments[i] for i in _ties(line) or ()] if call.asm else arguments
-            return tuple(tied) if call.kind.startswith("{") else tied[0]
+            return _Members(tied) if call.kind.startswith("{") else tied[0]
         if line.opcode not in ir_body.MOVES and line.opcode != "freeze":
             return _spread(self._operation(line), line.kind)
         values = [self._of(operand) for operand in line.operands]
         last = line.operands[-1].value
         index = int(last) if last.isdecimal() and int(last) < len(values[0]) else None
+        is_known = isinstance(values[0], _Members)
         match line.opcode:
             case "freeze":
                 return values[0]
@@ -94,13 +105,15 @@ class _Numbering:
                 return tuple(
                     both[int(p)] if p.isdecimal() and int(p) < len(both) else "poison" for p in picks
                 )
-            case "extractvalue" if index is not None and self._is_boundary(line.operands[0].value):
+            case "insertvalue" if (
+                len(values) == 3 and last.isdecimal() and int(last) == len(values[0]) * is_known
+            ):
+                if is_known or values[0] == ("poison",):
+                    return _Members((*values[0][: int(last)], values[1]))
+            case "extractvalue" if index is not None and len(values) == 2 and is_known:
                 member = values[0][index]
                 return member if isinstance(member, tuple) else (member,)
         return _spread(self._operation(line), line.kind)
-
-    def _is_boundary(self, name: str) -> bool:
-        return name in self._made and _ties(self._made[name]) is not None
 
 
 def _is_event(line: Line) -> bool:

@@ -104,7 +104,7 @@ def samples(markdown: bool, as_json: bool, **options: Any) -> None:
 @click.option(
     "--dtype",
     metavar="TYPE",
-    help="Of arrays stored as integers or bytes: bf16, fp8_e4m3fn, fp8_e5m2fnuz and so on.",
+    help="Of arrays stored as integers or bytes: bf16, fp8_e4m3fn, fp8_e5m2fnuz and so on, or int.",
 )
 @click.option(
     "--min-snr", type=float, metavar="DB", help="Exit 0 from this SNR up, and not only for identical bits."

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, count, groupby
+from itertools import accumulate, chain, count, groupby
 
-from hotloop.errors import HotloopError
 from hotloop.formats import ir_body
 from hotloop.formats.ir_body import Body, Call, Line, Operand
 from hotloop.formats.llvm_ir import Module
@@ -15,6 +14,7 @@ from hotloop.formats.program import SourceLine
 
 _PREFIX = "%boundary."
 _REGISTER_BITS = 32
+_TUPLES = (*range(1, 13), 16, 32)  # the numbers of registers that have a class
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,7 @@ class Boundary:
     call: Call
     frames: tuple[SourceLine, ...]
     mark: str | None  # its !srcloc, which survives O3
+    may_write_memory: bool
 
     @property
     def constraints(self) -> list[str]:
@@ -102,7 +103,12 @@ class Template:
 def find(module: Module) -> list[Boundary]:
     return [
         Boundary(
-            body.name, position, line.call, module.frames(line.attachment("dbg")), line.attachment("srcloc")
+            body.name,
+            position,
+            line.call,
+            module.frames(line.attachment("dbg")),
+            line.attachment("srcloc"),
+            module.may_write_memory(line.call.attributes, line.group),
         )
         for body in ir_body.bodies(module.text)
         for position, line in enumerate(body.lines)
@@ -121,6 +127,7 @@ def lifted(module: Module, boundaries: Sequence[Boundary]) -> Template:
     functions = []
     for body in ir_body.bodies(module.text):
         if own := [boundary for boundary in boundaries if boundary.function == body.name]:
+            body, own = _with_outputs_apart(body, own, names)
             functions.append((body, _Lifter(body, names).lift(own)))
     return Template(module.text, tuple(functions))
 
@@ -136,6 +143,40 @@ def opened(module: Module, chosen: Callable[[Line], bool], registers: int, bank:
 
 def at_line(module: Module, line: SourceLine) -> Callable[[Line], bool]:
     return lambda instruction: line in module.frames(instruction.attachment("dbg"))
+
+
+def _with_outputs_apart(
+    body: Body, boundaries: Sequence[Boundary], names: Iterator[str]
+) -> tuple[Body, list[Boundary]]:
+    """Where several outputs are used as a whole, as by a phi, that use gets a copy made member by member."""
+    whole = {
+        name
+        for line in body.lines
+        if line.opcode != "extractvalue" and not line.is_debug
+        for name in line.uses
+    }
+    copies: dict[int, list[Line]] = {}
+    renames = {}
+    for boundary in boundaries:
+        result, kind = body.lines[boundary.position].result, boundary.call.kind
+        if result in whole and len(boundary.outputs) > 1:
+            copy, lines = "poison", copies.setdefault(boundary.position, [])
+            for index, member in enumerate(ir_body.split(kind[1:-1])):
+                taken, filled = next(names), next(names)
+                lines.append(ir_body.line(f"  {taken} = extractvalue {kind} {result}, {index}"))
+                lines.append(
+                    ir_body.line(f"  {filled} = insertvalue {kind} {copy}, {member} {taken}, {index}")
+                )
+                copy = filled
+            renames[result] = copy
+    rows = [
+        [line if line.opcode == "extractvalue" else line.renamed(renames), *copies.get(position, ())]
+        for position, line in enumerate(body.lines)
+    ]
+    starts = list(accumulate(map(len, rows), initial=0))
+    return replace(body, lines=tuple(chain.from_iterable(rows))), [
+        replace(boundary, position=starts[boundary.position]) for boundary in boundaries
+    ]
 
 
 class _Lifter:
@@ -199,8 +240,6 @@ class _Lifter:
         if outputs == 1 or not call.result:
             return [call.result] if call.result else []
         users = self._users[call.result]
-        if any(user.opcode != "extractvalue" for user in users):
-            raise HotloopError(f"the outputs of {call.result} are used as a whole, so it cannot be taken out")
         return [user.result for user in users if user.result and user.operands[-1].value == str(output)]
 
     def _group(self, argument: Operand, results: list[str], bank: str) -> Group:
@@ -251,7 +290,9 @@ def _open(
     body: Body, chosen: Callable[[Line], bool], registers: int, bank: str, names: Iterator[str]
 ) -> tuple[Line | Spot, ...]:
     lines = body.lines
-    inside = [bool(line.opcode) and chosen(line) for line in lines]
+    stores = ir_body.variable_stores(lines)
+    stored = {line.uses[0] for line in stores}
+    inside = [bool(line.opcode) and chosen(line) and line not in stores for line in lines]
     wanted = {
         name
         for line, is_in in zip(lines, inside, strict=True)
@@ -270,7 +311,8 @@ def _open(
         return lines
     kinds = Counter(lines[position].kind for position in handed)
     kind = max(kinds, key=lambda kind: (ir_body.is_float(kind), kinds[kind]))
-    size = 1 if ir_body.is_vector(kind) else max(1, registers * _REGISTER_BITS // (ir_body.bits(kind) or 1))
+    # A variable is stored at once, before the next value is there to join it.
+    is_single = ir_body.is_vector(kind) or any(lines[position].result in stored for position in handed)
 
     spots: dict[int, list[Spot]] = defaultdict(list)  # by the position that they follow
     since: dict[str, tuple[int, str]] = {}
@@ -278,7 +320,7 @@ def _open(
         positions = list(run)
         phis = (p for p, line in enumerate(lines) if block_of[p] == block and line.opcode == "phi")
         last_phi = max(phis, default=0)
-        for members in (positions[start : start + size] for start in range(0, len(positions), size)):
+        for members in _batches(positions, ir_body.bits(kind) or 1, 0 if is_single else registers):
             inputs = tuple(str(lines[position].result) for position in members)
             outputs = tuple(next(names) for _ in members)
             place = max(members[-1], last_phi)
@@ -305,3 +347,13 @@ def _open(
             *spots.get(position, ()),
         ]
     return tuple(items)
+
+
+def _batches(positions: list[int], bits: int, registers: int) -> Iterator[list[int]]:
+    """Runs of values that fill a register tuple exactly, and single values where none can be filled."""
+    sizes = [n * _REGISTER_BITS // bits for n in _TUPLES if n <= registers and n * _REGISTER_BITS % bits == 0]
+    start = 0
+    while start < len(positions):
+        size = max((size for size in sizes if size <= len(positions) - start), default=1)
+        yield positions[start : start + size]
+        start += size

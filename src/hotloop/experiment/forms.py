@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from hotloop.experiment.boundaries import Group, Spot, Template, fresh_names
 from hotloop.formats import ir_body
 from hotloop.formats.ir_body import Line, Operand
+from hotloop.formats.llvm_ir import Module
 
 
 class Unrealisable(Exception):
@@ -62,12 +64,16 @@ def unchanged(writer: Writer, values: list[Operand], bank: str) -> list[Operand]
     return values
 
 
-def tie(writer: Writer, values: list[Operand], bank: str) -> list[Operand]:
+def tie(
+    writer: Writer, values: list[Operand], bank: str, attributes: str = " nounwind memory(none)"
+) -> list[Operand]:
+    """With no attributes, inline assembly may also write memory."""
     registers = [writer.as_registers(value) for value in values]
     constraints = ",".join((*[f"={bank}"] * len(values), *map(str, range(len(values)))))
     kinds = [register.kind for register in registers]
     kind = kinds[0] if len(values) == 1 else f"{{ {', '.join(kinds)} }}"
-    results = [writer.value(kind, f'call {kind} asm "", "{constraints}"({", ".join(map(str, registers))})')]
+    arguments = ", ".join(map(str, registers))
+    results = [writer.value(kind, f'call {kind} asm "", "{constraints}"({arguments}){attributes}')]
     if len(values) > 1:
         results = [writer.value(member, f"extractvalue {results[0]}, {i}") for i, member in enumerate(kinds)]
     return [writer.cast(result, value.kind) for result, value in zip(results, values, strict=True)]
@@ -130,6 +136,11 @@ def on_scalars(operation: Operation, *, together: bool = False) -> Form:
         return [writer.pack(results)] if is_vector else results
 
     return form
+
+
+def new_boundary(module: Module) -> Form:
+    """As this module's front end would write it. Triton does not say that it leaves memory alone."""
+    return on_vector(partial(tie, attributes="") if module.is_from_triton else tie)
 
 
 def filled(template: Template, form: Form, mark: str | None = None) -> str:

@@ -56,11 +56,12 @@ def typed(array: Array, name: str | None) -> Array:
     """Integers and plain bytes read as the named type. Two plain bytes can only be bf16."""
     is_plain = array.dtype.type is np.void
     name = name or ("bf16" if is_plain and array.itemsize == 2 else None)
-    if name is None and not is_plain:
+    is_narrow = array.dtype.kind in "iu" and array.itemsize <= 2  # as bf16 and fp8 are often saved
+    if (name is None and not is_plain and not is_narrow) or (name == "int" and array.dtype.kind in "iu"):
         return array
     if name not in DTYPES:
         cause = f"unknown type {name!r}" if name else "does not say which type its bytes are"
-        raise HotloopError(cause, fix=f"Give --dtype: {', '.join(DTYPES)}.")
+        raise HotloopError(cause, fix=f"Give --dtype: {', '.join(DTYPES)}, or int for integers.")
     is_raw = is_plain or array.dtype.kind in "iu"
     if array.dtype != DTYPES[name] and not (is_raw and array.itemsize == DTYPES[name].itemsize):
         raise HotloopError(

@@ -19,12 +19,12 @@ _LABEL = re.compile(r'\s*([-\w.$]+|"[^"]*"):(.*)')
 _HEAD = re.compile(rf"\s*(?:({_NAME}) = )?(?:(?:tail|musttail|notail) )?(#?\w+) ?")
 _CODE = re.compile(r'(?:[^";]++|"[^"]*")*')
 _ATTACHMENTS = re.compile(r"(?:, ![\w.]+ !(?:\d+|\{[^{}]*\}))+$")
-_GROUP = re.compile(r" #\d+$")
+_GROUP = re.compile(r" #(\d+)$")
 _ATTACHMENT = re.compile(r", !([\w.]+) (!\d+|!\{[^{}]*\})")
 _BRACKETS = re.compile(r'"[^"]*"|[,(<\[{)>\]}]')
 _CALLEE = re.compile(
     rf"({_TYPE})(?: \([^()]*\))? "
-    rf'(?:(@[-\w.$]+|@"[^"]*"|{_NAME})|asm((?: [a-z]+)*) "([^"]*)", "([^"]*)")\((.*)\)'
+    rf'(?:(@[-\w.$]+|@"[^"]*"|{_NAME})|asm((?: [a-z]+)*) "([^"]*)", "([^"]*)")(?=\()'
 )
 _ARGUMENT_ATTRIBUTES = re.compile(r"(?:(?:noundef|nonnull|inreg|signext|zeroext|\w+\([^()]*\)|align \d+) )*")
 _NAME_ONLY = re.compile(_NAME)
@@ -103,6 +103,7 @@ class Call:
     callee: str  # empty for inline assembly
     asm: Asm | None
     arguments: tuple[Operand, ...]
+    attributes: str  # those written after the arguments, and not those of a group
 
 
 class Line:
@@ -119,7 +120,10 @@ class Line:
         rest = code[head.end() :] if head else ""
         attached = _ATTACHMENTS.search(rest) if ", !" in rest else None
         self.attachments = attached[0] if attached else ""
-        self.rest = _GROUP.sub("", rest.removesuffix(self.attachments))  # flags, types and operands
+        rest = rest.removesuffix(self.attachments)
+        group = _GROUP.search(rest)
+        self.group = int(group[1]) if group else None  # of attributes
+        self.rest = rest[: group.start()] if group else rest  # flags, types and operands
 
     @property
     def is_debug(self) -> bool:
@@ -142,11 +146,12 @@ class Line:
     def call(self) -> Call | None:
         if self.opcode != "call" or not (match := _CALLEE.search(self.rest)):
             return None
-        kind, callee, flags, text, constraints, arguments = match.groups("")
+        kind, callee, flags, text, constraints = match.groups("")
+        arguments, attributes = _bracketed(self.rest[match.end() :])
         asm = (
             None if callee else Asm(text, tuple(filter(None, constraints.split(","))), "sideeffect" in flags)
         )
-        return Call(kind, callee, asm, tuple(map(_operand, split(arguments))))
+        return Call(kind, callee, asm, tuple(map(_operand, split(arguments))), attributes)
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
@@ -257,6 +262,16 @@ def needed(lines: Sequence[Line], roots: Iterable[Line]) -> list[Line]:
     return [each for each in lines if each.label or each in kept]
 
 
+def variable_stores(lines: Sequence[Line]) -> set[Line]:
+    """The stores to local variables. Before O3, clang hands every named value on in that way."""
+    variables: set[str | None] = set()
+    for each in lines:
+        is_derived = each.opcode in ("addrspacecast", "getelementptr") and not variables.isdisjoint(each.uses)
+        if each.opcode == "alloca" or is_derived:
+            variables.add(each.result)
+    return {each for each in lines if each.opcode == "store" and each.uses and each.uses[-1] in variables}
+
+
 def without_dead(lines: Sequence[Line], candidates: Iterable[str]) -> list[Line]:
     """Drop those of `candidates` that nothing uses, and the moves that only they used."""
     made = {each.result: each for each in lines if each.result}
@@ -294,6 +309,16 @@ def typed_opcodes(code: str) -> Counter[str]:
         if each.opcode not in ("", "define") and not each.is_debug and not is_case:
             counts[each.typed_opcode] += count
     return counts
+
+
+def _bracketed(text: str) -> tuple[str, str]:
+    """What is inside the bracket that the text starts with, and what follows it."""
+    depth = 0
+    for token in _BRACKETS.finditer(text):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if not depth:
+            return text[1 : token.start()], text[token.end() :]
+    return text[1:], ""
 
 
 def _operand(text: str) -> Operand:

@@ -21,6 +21,7 @@ _END_OF_BODY = re.compile(r"^ *\}$", re.MULTILINE)
 _GROUP = re.compile(r"^ *attributes #(\d+) = \{(.*)\}[^}\n]*$", re.MULTILINE)
 _GROUP_USE = re.compile(r" #(\d+)\b")
 _STRING_ATTRIBUTE = re.compile(r'"([^"]+)"(?:="([^"]*)")?')
+_READS_ONLY = re.compile(r"\b(?:readnone|readonly|memory\((?:none|read)\))")
 _IDENT = re.compile(r'!\{!"([^"]*clang version (\d+\.\d+\.\d+)[^"]*)"\}')
 _METADATA = re.compile(r"^ *(!\d+) = (?:distinct )?(!DI.*)$", re.MULTILINE)
 _VISIBLE_VARIABLE = re.compile(
@@ -97,6 +98,10 @@ class Module:
         inline = definition.suffix.rpartition(")")[2]
         group = "" if definition.group is None else self._groups.get(definition.group, "")
         return dict(_STRING_ATTRIBUTE.findall(f"{group} {inline}"))
+
+    def may_write_memory(self, inline: str, group: int | None) -> bool:
+        """Whether a call with these attributes may."""
+        return not _READS_ONLY.search(f"{inline} {'' if group is None else self._groups.get(group, '')}")
 
     @property
     def cpus(self) -> set[str]:

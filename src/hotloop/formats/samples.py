@@ -21,6 +21,10 @@ _COUNTER = re.compile(
     r"(?:pair|run|rep|repetition|iter|iteration|sample|trial|block|round|index|i|n|id|#|)"
     r"[ _]?(?:no|id|index)?"
 )
+_SUMMARY = re.compile(
+    r"(?:mean|median|av(?:g|erage)|st\w*[ _]?dev|std|sd|min|max|sum|total):?", re.IGNORECASE
+)
+_REPORTED = re.compile(rf"(?<![\w.,])({_NUMBER.pattern}) ?(?:([nuµμm]?s)(?:ec(?:ond)?s?)?\b)?")
 _LAYOUT = (
     "Give two columns of times and an optional `order` (AB or BA), or a row for each run: variant, time."
 )
@@ -48,25 +52,46 @@ def parse(text: str) -> Samples:
     if not rows:
         raise HotloopError("holds no samples", fix=_LAYOUT)
     kept = [i for i, name in enumerate(header) if not _COUNTER.fullmatch(name.lower())]
-    order = next((i for i in kept if header[i].lower() == "order"), None)
-    numeric = [
-        i
-        for i in kept
-        if i != order and 2 * sum(bool(_NUMBER.match(row.cells[i])) for row in rows) > len(rows)
-    ]
-    times = [_times(rows, column) for column in numeric[:2]]
-    if len(numeric) == 2:
-        firsts = [order is None or _a_first(row, order) for row in rows]
-        return Samples((header[numeric[0]], header[numeric[1]]), tuple(map(Pair, times[0], times[1], firsts)))
+    order = next(
+        (i for i in kept if header[i].lower() == "order" or {r.cells[i] for r in rows} == {"AB", "BA"}), None
+    )
+    kept = [i for i in kept if i != order]
+    numeric = [i for i in kept if 2 * sum(bool(_NUMBER.match(row.cells[i])) for row in rows) > len(rows)]
     # The column that names the variants changes most often.
-    labels = [i for i in kept if i not in (order, *numeric) and len({row.cells[i] for row in rows}) == 2]
-    if len(numeric) != 1 or not labels:
+    labels = [i for i in kept if i not in numeric and len({row.cells[i] for row in rows}) == 2]
+    changes = {i: sum(a.cells[i] != b.cells[i] for a, b in pairwise(rows)) for i in labels}
+    is_long = bool(labels) and (len(numeric) == 1 or 2 * max(changes.values()) >= len(rows) - 1)
+    if len(numeric) > (1 if is_long else 2):
+        numeric = [i for i in numeric if not _is_setting([row.cells[i] for row in rows])]
+    if len(numeric) != (1 if is_long else 2):
         found = ", ".join(header[i] for i in numeric) or "none"
         raise HotloopError(
-            f"does not have the times of two variants (columns of numbers: {found})", fix=_LAYOUT
+            f"does not have the times of two variants (columns that may be times: {found})", fix=_LAYOUT
         )
-    label = max(labels, key=lambda i: sum(a.cells[i] != b.cells[i] for a, b in pairwise(rows)))
-    return _paired(rows, label, times[0])
+    times = [_times(rows, column) for column in numeric]
+    if is_long:
+        return _paired(rows, max(labels, key=changes.__getitem__), times[0])
+    firsts = [order is None or _a_first(row, order) for row in rows]
+    return Samples((header[numeric[0]], header[numeric[1]]), tuple(map(Pair, times[0], times[1], firsts)))
+
+
+def last_time(text: str) -> tuple[float, str]:
+    """The last number in a program's output, and the unit of time after it, if there is one."""
+    number, unit = (_REPORTED.findall(text) or [("", "")])[-1]
+    [time] = _times([_Row(None, [number.rstrip(".,")])], 0)
+    return time, {"µs": "us", "μs": "us"}.get(unit, unit)
+
+
+def _is_summary(row: _Row) -> bool:
+    return any(map(_SUMMARY.fullmatch, row.cells))
+
+
+def _is_setting(cells: Sequence[str]) -> bool:
+    """Whether a column is constant or counts, as a size or a step does."""
+    if len(set(cells)) == 1:
+        return len(cells) > 1
+    steps = {int(b) - int(a) for a, b in pairwise(cells)} if all(map(str.isdecimal, cells)) else {-1}
+    return min(steps) >= 0 and len(steps - {0}) == 1
 
 
 def _paired(rows: Sequence[_Row], label: int, times: Sequence[float]) -> Samples:
@@ -135,6 +160,8 @@ def _csv_table(text: str) -> tuple[list[str], list[_Row]]:
     if not data:
         return [], []
     width = max(index for index, cell in enumerate(data[0].cells) if cell) + 1
+    while len(data) > 1 and _is_summary(data[-1]) and not _is_summary(data[0]):
+        data.pop()
     for row in data:
         if len(row.cells) < width or any(row.cells[width:]):
             raise HotloopError(f"this row does not have the {width} cells of the first", line=row.line)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,19 +9,38 @@ from functools import partial
 from typing import Any
 
 from hotloop.errors import HotloopError
+from hotloop.formats import samples
 from hotloop.timing.job import bench
 from hotloop.timing.result import Timing
 from hotloop.toolchain import processes
 
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "": 1.0}
+
 
 def bench_commands(a: str, b: str, *, reported: bool, **options: Any) -> Timing:
     """With `reported`, each command's time is the last number that it prints."""
-    first, second = (partial(_run, text, _words(text), reported) for text in (a, b))
+    first, second = (partial(_run, text, _words(text)) for text in (a, b))
+    units: list[str] = []
 
     def timer(work: Callable[[], Any]) -> float:
-        return float(work())
+        text = a if work is first else b
+        output = work()
+        try:
+            time, unit = samples.last_time(output)
+        except HotloopError as error:
+            raise HotloopError(
+                f"the command {text!r} did not end its output with a time: {error.cause}",
+                fix="Print one, such as 1250.5 us, or drop --reported.",
+            ) from error
+        units.append(unit)
+        if bool(unit) != bool(units[0]):
+            raise HotloopError(
+                "only some of the times have a unit", fix="Print all with one, or all without."
+            )
+        return time * _SECONDS[unit]
 
-    return replace(bench(first, second, timer=timer if reported else None, **options), commands=(a, b))
+    timing = bench(first, second, timer=timer if reported else None, **options)
+    return replace(timing, commands=(a, b), unit="s" if any(units) else timing.unit)
 
 
 def _words(text: str) -> list[str]:
@@ -37,7 +55,7 @@ def _words(text: str) -> list[str]:
     return words
 
 
-def _run(text: str, words: list[str], reported: bool) -> float | None:
+def _run(text: str, words: list[str]) -> str:
     try:
         status, output, errors = processes.run_to_end(words)
     except OSError as error:
@@ -46,15 +64,4 @@ def _run(text: str, words: list[str], reported: bool) -> float | None:
         raise HotloopError(
             f"the command {text!r} ended with status {status}", fix=errors.strip().rpartition("\n")[2]
         )
-    for word in reversed(output.replace("=", " ").replace(":", " ").split()) if reported else ():
-        try:
-            if 0 < (took := float(word.rstrip("mnusµ,."))) < math.inf:
-                return took
-        except ValueError:
-            continue
-        break
-    if reported:
-        raise HotloopError(
-            f"the command {text!r} did not end its output with a time", fix="Print one, or drop --reported."
-        )
-    return None
+    return output

@@ -31,7 +31,8 @@ _DIAGNOSTIC = re.compile(
 _IGNORED = re.compile(
     rb'^[^"\n;]*(?:error: |Unknown command line argument)|^\S+ is not a recognized processor', re.M
 )
-_POSITION = re.compile(r"(?:at line |input:)(\d+)")
+# In other messages, "at line" is followed by the !srcloc of inline assembly.
+_POSITION = re.compile(r"(?:\bpars.* at line |input:)(\d+)")
 _NOISE = re.compile(r"^\S+: (?=error)|error: |\.?/?input:\d+:\d+: |\*\*\* ?")
 
 

@@ -26,13 +26,20 @@ def promising(module: Module) -> list[str]:
     for body in ir_body.definitions(module.text).values():
         _, looped = split_by_loops(ir_body.blocks(body))
         lines = [line for line in map(ir_body.line, looped.split("\n")) if line.opcode and not line.is_debug]
+        stores = (
+            ir_body.variable_stores(list(map(ir_body.line, body.split("\n")))) if "alloca" in body else ()
+        )
         users = defaultdict(list)
         for line in lines:
             for name in line.uses:
                 users[name].append(line)
         for line in (line for line in lines if line.opcode in _ARITHMETIC and ir_body.is_float(line.kind)):
             source = module.source_line(line.attachment("dbg"))
-            others = [u for u in users[str(line.result)] if module.source_line(u.attachment("dbg")) != source]
+            others = [
+                u
+                for u in users[str(line.result)]
+                if u in stores or module.source_line(u.attachment("dbg")) != source
+            ]
             if source and others:
                 further = (user for other in others for user in (other, *users[str(other.result)]))
                 converted = any(user.opcode == "fptrunc" for user in further)
@@ -51,7 +58,7 @@ def inserted(module: Module, value: str) -> str:
     template = boundaries.opened(module, boundaries.at_line(module, place(value)), REGISTERS)
     if not template.spots:
         raise Rejected(f"{value} hands no value to another line")
-    text = forms.filled(template, forms.on_vector(forms.tie))
+    text = forms.filled(template, forms.new_boundary(module))
     if fingerprint(text) != fingerprint(module.text):
         raise Rejected(f"a boundary at {value} is not shown to keep the computation")
     return text
