@@ -22,6 +22,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/mfma.py
 	$(BIN)/python benchmarks/ablation.py
 	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/sync.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

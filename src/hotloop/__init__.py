@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from hotloop.measure.diff import Diff, diff
     from hotloop.measure.doctor import Doctor, doctor
     from hotloop.measure.stats import Stats, stats
+    from hotloop.pipes.job import sync_check, sync_optimize, sync_stats
+    from hotloop.pipes.result import SyncCheck, SyncOptimization, SyncStats
     from hotloop.timing.job import bench, bench_outputs, bench_samples
     from hotloop.timing.result import Timing
     from hotloop.tuning.job import tune
@@ -34,6 +36,9 @@ __all__ = [
     "HotloopError",
     "Interrupted",
     "Stats",
+    "SyncCheck",
+    "SyncOptimization",
+    "SyncStats",
     "Timing",
     "Tuning",
     "ablate",
@@ -45,6 +50,9 @@ __all__ = [
     "mfma",
     "replay",
     "stats",
+    "sync_check",
+    "sync_optimize",
+    "sync_stats",
     "tune",
 ]
 
@@ -58,6 +66,8 @@ _HOMES = {
     "measure.diff": ("Diff", "diff"),
     "measure.doctor": ("Doctor", "doctor"),
     "measure.stats": ("Stats", "stats"),
+    "pipes.job": ("sync_check", "sync_optimize", "sync_stats"),
+    "pipes.result": ("SyncCheck", "SyncOptimization", "SyncStats"),
     "timing.job": ("bench", "bench_outputs", "bench_samples"),
     "timing.result": ("Timing",),
     "tuning.job": ("tune",),

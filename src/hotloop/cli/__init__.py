@@ -11,11 +11,12 @@ from hotloop.cli.ablate import ablate
 from hotloop.cli.bench import bench
 from hotloop.cli.measure import diff, doctor, stats
 from hotloop.cli.mfma import mfma
+from hotloop.cli.sync import sync
 from hotloop.cli.tune import tune
 
 
 @click.group(
-    commands=[tune, mfma, ablate, bench, stats, diff, doctor],
+    commands=[tune, mfma, ablate, bench, sync, stats, diff, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hotloop")

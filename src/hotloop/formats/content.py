@@ -78,3 +78,13 @@ def decode(data: bytes) -> str:
     if not text.strip():
         raise HotloopError("the file is empty", fix="Check the step that should have written it.")
     return text
+
+
+def verbatim(data: bytes) -> tuple[str, str]:
+    """Text that gives the same bytes again, with its mark and its line ends; and its encoding."""
+    decode(data)
+    encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "utf-8")
+    try:
+        return data.decode(encoding, errors="surrogateescape"), encoding
+    except UnicodeDecodeError as error:
+        raise HotloopError("is cut short, or is not text", fix="Write the whole file again.") from error

@@ -1,0 +1,1 @@
+"""`sync`: proving the synchronisation of Ascend kernels, and removing vector barriers."""

@@ -1,0 +1,1 @@
+"""Which pairs of ops are left unordered, and the verdict that follows."""

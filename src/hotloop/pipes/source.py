@@ -1,0 +1,59 @@
+"""A .pto file as it was saved, and the architecture that it is for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hotloop.errors import HotloopError, about
+from hotloop.files import StrPath, read_bytes
+from hotloop.formats import content, pto
+from hotloop.formats import pto_fields as fields
+from hotloop.pipes.model import effects
+from hotloop.targets import ascend
+
+RUN_PTOAS = (
+    "Run `ptoas --enable-insert-sync --emit-pto-ir` first, with `--pto-level=level3` if it has addresses."
+)
+_SYNC = effects.BARRIERS + effects.SETS + effects.WAITS
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    file: pto.File
+    encoding: str
+    arch: str
+    notes: tuple[str, ...]
+
+    @property
+    def has_sync(self) -> bool:
+        return any(op.name in _SYNC for op in self.file.walk())
+
+    @property
+    def is_before_sync(self) -> bool:
+        """PTOAS prints types in short, and has given every tile an address by the time that it adds sync."""
+        tiles = (op for op in self.file.walk() if op.name == "pto.alloc_tile")
+        return not self.has_sync and any(
+            "loc" in fields.settings(op) or "addr" not in fields.keyed(op) for op in tiles
+        )
+
+
+def read(path: StrPath, arch: str | None) -> Source:
+    if arch is not None and arch not in ascend.ARCHITECTURES:
+        raise HotloopError(f"unknown architecture {arch!r}", fix="Give a3 or a5.")
+    name = "<stdin>" if path == "-" else str(path)
+    data = read_bytes(path)
+    with about(name):
+        text, encoding = content.verbatim(data)
+        file = pto.parse(text)
+        if not file.functions:
+            raise HotloopError("defines no function", fix="Give a .pto file as PTOAS writes it.")
+        named = {ascend.ARCHITECTURES.get(each.lower(), each) for each in file.architectures}
+        if not arch and (len(named) > 1 or not named <= ascend.ARCHITECTURES.keys()):
+            raise HotloopError(f"is for {' and '.join(sorted(named))}", fix="Give --arch a3 or --arch a5.")
+    chosen = ascend.ARCHITECTURES[arch or min(named, default="a3")]
+    notes = ["It names no architecture, so it is taken to be for A2/A3. --arch sets one."] * (
+        not arch and not named
+    )
+    notes += [f"It is for {other}, and was read as {chosen}." for other in sorted(named - {chosen})]
+    return Source(name, file, encoding, chosen, tuple(notes))

@@ -1,0 +1,107 @@
+"""The checker and the three levels on random kernels, against an oracle that runs them."""
+
+import itertools
+import random
+
+import pytest
+
+import hotloop
+from helpers import write
+from pto_kernels import BARRIER, random_kernel
+from pto_oracle import goes_wrong, in_order, trace
+
+
+def traces(text):
+    """For the arguments that make a difference: up to four trips, and each way of each branch in the first three."""
+    trips = range(5 if "remui" in text else 4) if "to %n" in text else [0]
+    bits = [
+        range(8 if f"{name}, %i" in text else 2 if f"shrui {name}" in text else 1) for name in ("%p", "%q")
+    ]
+    return list(
+        dict.fromkeys(tuple(trace(text, n=n, p=p, q=q)) for n, p, q in itertools.product(trips, *bits))
+    )
+
+
+@pytest.fixture
+def check(tmp_path):
+    return lambda text: hotloop.sync_check(write(tmp_path / "k.pto", text), rules="documented")
+
+
+def mended(text, check):
+    """With the sync that the checker asks for, one finding at a time."""
+    for _ in range(100):
+        findings = check(text).functions[0].findings
+        if not findings:
+            return text
+        lines, mend = text.split("\n"), findings[0].mend
+        lines[mend.before_line - 1 : mend.before_line - 1] = mend.insert
+        text = "\n".join(lines)
+    raise AssertionError("the mends do not end")
+
+
+def without(text, index):
+    lines = text.split("\n")
+    return "\n".join(lines[:index] + lines[index + 1 :])
+
+
+def places(text, *words):
+    return [index for index, line in enumerate(text.split("\n")) if any(word in line for word in words)]
+
+
+@pytest.mark.parametrize("seed", [*range(40), 1025])
+def test_the_verdict_is_what_the_oracle_finds(seed, check):
+    rng = random.Random(seed)
+    safe = mended(random_kernel(rng), check)
+    assert not any(map(goes_wrong, traces(safe)))
+    sync = places(safe, "barrier", "_flag")
+    pairs = [without(without(safe, index), index) for index in sync if index + 1 in sync]
+    for text in rng.sample(options := [without(safe, index) for index in sync] + pairs, min(6, len(options))):
+        verdict = check(text).verdict
+        assert verdict == "unknown" or any(map(goes_wrong, traces(text))) == (verdict == "unsafe"), text
+
+
+def padded(text, rng):
+    """With a needless barrier here and there, as a compiler leaves them."""
+    lines = text.split("\n")
+    for index in reversed(places(text, "pto.texp", "pto.tadd")):
+        lines[index:index] = [BARRIER] * (rng.random() < 0.3)
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("level", ["safe", "balanced", "aggressive"])
+@pytest.mark.parametrize("seed", range(40))
+def test_each_level_keeps_what_every_op_reads(seed, level, check, tmp_path):
+    rng = random.Random(seed)
+    columns = 512 if seed % 4 == 1 else 16
+    text = padded(mended(random_kernel(rng, columns=columns, whole=seed % 2), check), rng)
+    result = hotloop.sync_optimize(write(tmp_path / "in.pto", text), level=level)
+    output = result.data.decode()
+    assert (
+        result.counters.lower_bound <= result.counters.after == output.count(BARRIER) <= text.count(BARRIER)
+    )
+    repeats = any(each.assumes for each in result.barriers)
+    assert not repeats or (level, columns) == ("aggressive", 512)
+    for before, after in zip(traces(text), traces(output), strict=True):
+        assert in_order(after)[0] == in_order(before)[0] and not goes_wrong(after, repeats=repeats), output
+    if level == "safe":
+        assert output.replace(f"{BARRIER}\n", "") == text.replace(f"{BARRIER}\n", "")
+        assert all(check(without(output, index)).verdict != "safe" for index in places(output, BARRIER))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_safe_is_optimal_on_straight_line_code(seed, check, tmp_path):
+    rng = random.Random(seed)
+    text = padded(mended(random_kernel(rng, straight=True), check), rng)
+    count = hotloop.sync_optimize(write(tmp_path / "in.pto", text)).counters.after
+    [steps] = traces(text)
+    bare = [step for step in steps if step[:2] != ("barrier", "V")]
+    gaps = [index for index, step in enumerate(bare) if step[:2] == ("work", "V")]
+    barrier = type(steps[0])("barrier", "V")
+
+    def can_do_with(number):
+        for chosen in itertools.combinations(gaps, number):
+            if not goes_wrong([s for i, step in enumerate(bare) for s in [barrier] * (i in chosen) + [step]]):
+                return True
+        return False
+
+    assert can_do_with(count) and not (count and can_do_with(count - 1))
