@@ -23,6 +23,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/ablation.py
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/sync.py
+	$(BIN)/python benchmarks/linking.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from hotloop.audit.job import mfma
     from hotloop.audit.result import Audit
     from hotloop.errors import HotloopError
+    from hotloop.linking.job import link
+    from hotloop.linking.result import Link, Summary, Verification
+    from hotloop.linking.summaries import summary_show, summary_write
+    from hotloop.linking.verify import verify
     from hotloop.measure.diff import Diff, diff
     from hotloop.measure.doctor import Doctor, doctor
     from hotloop.measure.stats import Stats, stats
@@ -35,25 +39,32 @@ __all__ = [
     "Doctor",
     "HotloopError",
     "Interrupted",
+    "Link",
     "Stats",
+    "Summary",
     "SyncCheck",
     "SyncOptimization",
     "SyncStats",
     "Timing",
     "Tuning",
+    "Verification",
     "ablate",
     "bench",
     "bench_outputs",
     "bench_samples",
     "diff",
     "doctor",
+    "link",
     "mfma",
     "replay",
     "stats",
+    "summary_show",
+    "summary_write",
     "sync_check",
     "sync_optimize",
     "sync_stats",
     "tune",
+    "verify",
 ]
 
 _HOMES = {
@@ -63,6 +74,10 @@ _HOMES = {
     "audit.job": ("mfma",),
     "audit.result": ("Audit",),
     "errors": ("HotloopError",),
+    "linking.job": ("link",),
+    "linking.result": ("Link", "Summary", "Verification"),
+    "linking.summaries": ("summary_show", "summary_write"),
+    "linking.verify": ("verify",),
     "measure.diff": ("Diff", "diff"),
     "measure.doctor": ("Doctor", "doctor"),
     "measure.stats": ("Stats", "stats"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from hotloop.errors import HotloopError
@@ -38,3 +39,13 @@ def same_file(a: StrPath, b: StrPath) -> bool:
         return Path(a).samefile(b)
     except OSError:
         return False
+
+
+def protect(inputs: Iterable[StrPath], outputs: Iterable[StrPath | None]) -> None:
+    """Refuse an output that is one of the inputs."""
+    existing = [output for output in outputs if output is not None and Path(output).exists()]
+    for source in inputs:
+        for output in (output for output in existing if same_file(source, output)):
+            raise HotloopError(
+                "is an input, and would be overwritten", file=output, fix="Write somewhere else."
+            )

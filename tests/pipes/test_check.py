@@ -149,6 +149,43 @@ def test_a_handle_that_is_rebound(w, check):
     assert (check(w.text(line, ops)).verdict, check(w.text(line, rebind, ops)).verdict) == ("safe", "unsafe")
 
 
+def test_the_result_of_tassign_is_the_same_handle(w, check):
+    line, name, kind = w.tile(256)
+    first = f"%same = pto.tassign {name}, {w.constant(8192, 'i64')} : {kind} -> {kind}"
+    second = f"pto.tassign %same, {w.constant(0, 'i64')} : {kind} -> {kind}"
+    assert (
+        check(w.text(line, first, second, w.load(("", name, kind)), w.op("texp", 128, 0))).verdict
+        == "unknown"
+    )
+
+
+def test_a_reshaped_view_has_its_new_shape(w, check):
+    line, name, kind = w.tile(0, "2x8")
+    row = "!pto.tile_buf<vec, 1x16xf32>"
+    reshaped = [line, f"%row = pto.treshape {name} : {kind} -> {row}"], "%row", row
+    assert kinds(check(w.text(w.op("texp", reshaped, 512), w.op("texp", 256, w.tile(32, "1x8"))))) == ["RAW"]
+
+
+def test_related_conditions_are_not_called_unsafe(w, check):
+    zero = w.constant(0)
+    tests = [f"%{how} = arith.cmpi {how}, %n, {zero} : index" for how in ("eq", "ne")]
+    arms = [[f"scf.if %{how} {{", WAIT, w.op("texp", 128, 0), "}"] for how in ("eq", "ne")]
+    assert (
+        check(w.text(tests, w.load(0), SET, arms[0], BARRIER, arms[1], w.op("texp", 256, 0))).verdict
+        == "unknown"
+    )
+
+
+@pytest.mark.parametrize(("second", "verdict"), [(1024, "safe"), (64, "unsafe")])
+def test_slots_with_listed_addresses(w, check, second, verdict):
+    kind, many = w.tile(0)[2], "!pto.multi_tile_buf<vec, 2x16xf32, count=2>"
+    made = f"%m = pto.alloc_multi_tile {{pto.multi_buffer_addrs = array<i64: 0, {second}>}} : {many}"
+    slots = [
+        (f"%m{n} = pto.multi_tile_get %m[{w.constant(n)}] : {many} -> {kind}", f"%m{n}", kind) for n in (0, 1)
+    ]
+    assert check(w.text(made, [w.op("texp", slot, 512) for slot in slots])).verdict == verdict
+
+
 @pytest.mark.parametrize(
     ("name", "status"),
     [

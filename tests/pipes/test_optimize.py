@@ -157,3 +157,46 @@ class TestCorpus:
             for each in hotloop.sync_optimize(output).barriers:
                 assert each.reason == "needed"
                 assert pairs([*lines[: each.line - 1], "\n", *lines[each.line :]]) > pairs(lines)
+
+
+@pytest.mark.parametrize(
+    "hidden", ["pto.tnovel", "pto.tpop(%slot, %fifo : !pto.tile_buf<vec, 2x16xf32>, !pto.pipe)"]
+)
+def test_a_wait_may_guard_what_no_pair_shows(w, optimize, hidden):
+    slot = "", "%slot", "!pto.tile_buf<vec, 2x16xf32>"
+    set_flag, wait = signal("MTE2", "V")
+    read = w.op("texp", 256, slot if "pop" in hidden else 1024)
+    chains = w.op("texp", 0, 512), BARRIER, w.op("texp", 128, 0), wait, read, BARRIER, w.op("texp", 384, 256)
+    result = optimize(w.text(f"%slot = pto.declare_tile -> {slot[2]}", hidden, set_flag, chains), "balanced")
+    output = result.data.decode()
+    assert output.index(wait) < output.index(read[-1])
+
+
+def test_a_valid_shape_that_is_set_under_another_name(optimize):
+    w = Writer(columns=512)
+    (line, name, kind), (other, second, _) = w.tile(0), w.tile(16384)
+    sizes = f"{w.constant(1)}, {w.constant(8)}"
+    lines = [
+        line,
+        other,
+        f"%either = arith.select %p, {name}, {second} : {kind}",
+        f"pto.set_validshape %either, {sizes} : {kind}",
+    ]
+    text = w.text(lines, w.op("texp", ("", name, kind), 8192), BARRIER, w.op("texp", 4096, ("", name, kind)))
+    assert reasons(optimize(text, "aggressive")) == ["needed"]
+
+
+def test_long_shared_arithmetic_and_broken_ssa(w, optimize):
+    sums = [f"%s{n + 1} = arith.addi %s{n}, %s{n} : i64" for n in range(1500)]
+    ops = (
+        w.op("texp", 0, 512),
+        BARRIER,
+        w.op("texp", 128, 0),
+        w.op("texp", 256, 512),
+        BARRIER,
+        w.op("texp", 384, 256),
+    )
+    first = "%s0 = arith.index_cast %n : index to i64"
+    assert optimize(w.text(first, sums, ops), "balanced").counters.after == 1
+    with pytest.raises(hotloop.HotloopError, match=r"k.pto:\d+: %s0 is used before"):
+        optimize(w.text(sums, first, ops))

@@ -9,6 +9,7 @@ import click
 
 from hotloop.cli.ablate import ablate
 from hotloop.cli.bench import bench
+from hotloop.cli.link import link, summary, verify
 from hotloop.cli.measure import diff, doctor, stats
 from hotloop.cli.mfma import mfma
 from hotloop.cli.sync import sync
@@ -16,7 +17,7 @@ from hotloop.cli.tune import tune
 
 
 @click.group(
-    commands=[tune, mfma, ablate, bench, sync, stats, diff, doctor],
+    commands=[tune, mfma, ablate, bench, link, summary, verify, sync, stats, diff, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hotloop")

@@ -14,14 +14,18 @@ from hotloop.toolchain.discovery import Toolchains
 def disassembled(source: Content, toolchain: str) -> Program:
     """Where there is no such disassembler, the program has its kernels' metadata and no code."""
     parsed = code_object.parse(source.data)
-    cpu = parsed.program.cpu
+    if not parsed.entries:
+        raise HotloopError("holds no AMDGPU kernel")
+    text = listing(source, parsed.program.cpu, toolchain)
+    return parsed.program if text is None else parsed.with_code(text)
+
+
+def listing(source: Content, cpu: str, toolchain: str) -> str | None:
     with Toolchains(toolchain) as toolchains:
         for candidate in toolchains.each("llvm"):
             if Action.DISASSEMBLE in candidate.actions and probes.supports_cpu(candidate, cpu):
                 try:
-                    return parsed.with_code(
-                        candidate.run(Job(Action.DISASSEMBLE, source.data, cpu)).decode(errors="replace")
-                    )
+                    return candidate.run(Job(Action.DISASSEMBLE, source.data, cpu)).decode(errors="replace")
                 except JobFailed as failure:
                     raise HotloopError(f"{candidate.identity} cannot disassemble it: {failure}") from failure
-    return parsed.program
+    return None

@@ -8,8 +8,6 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 
-import yaml
-
 from hotloop.errors import HotloopError
 from hotloop.formats import program
 from hotloop.formats.program import Function, Instruction, Program, SourceLine
@@ -25,7 +23,6 @@ _OCTAL_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _LONG_JUMP = re.compile(r"\(([\w.$]+)-\.Lpost_(?:get|add)pc\d+\)")
 _INTRINSIC_CALL = re.compile(r"\b(llvm\.[\w.]+)@(?:gotpc)?rel32")
 _LINE_INFORMATION = re.compile(r"\n(?:\t\.(?:loc|byte|long|quad|short)\t|\.Ltmp\d+:).*")
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CUT_SHORT = "Write the whole file again."
 
 # Descriptor fields that follow from register allocation. The rest are part of a kernel's interface.
@@ -204,10 +201,7 @@ class _Reader:
             fields = {line[0].removeprefix(".amdhsa_"): line[1].strip() for line in lines if len(line) == 2}
             self.descriptors[operands.strip('"')] = fields
         elif name == ".amdgpu_metadata":
-            try:
-                metadata = yaml.load("\n".join(self.until(".end_amdgpu_metadata", number)), _LOADER)
-            except yaml.YAMLError as error:
-                raise HotloopError("its AMDGPU metadata is not valid YAML", line=number) from error
+            metadata = _yaml("\n".join(self.until(".end_amdgpu_metadata", number)), number)
             self.entries |= program.kernel_entries(metadata)
         elif name in (".macro", ".rept", ".irp"):
             raise HotloopError(
@@ -234,6 +228,15 @@ def _split(line: str) -> tuple[tuple[str, ...], str, str]:
         line = line[label.end() :]
     word, operands, *_ = *line.split(None, 1), "", ""
     return tuple(labels), word, operands
+
+
+def _yaml(text: str, line: int) -> Any:
+    import yaml  # slow to load, and most users of this module never need it
+
+    try:
+        return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except yaml.YAMLError as error:
+        raise HotloopError("its AMDGPU metadata is not valid YAML", line=line) from error
 
 
 def _unescape(text: str) -> str:

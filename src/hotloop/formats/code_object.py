@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import math
 import re
 import struct
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -12,21 +14,23 @@ from typing import Any
 
 import msgpack
 from elftools.common.exceptions import ELFError
+from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import NoteSection, SymbolTableSection
 
 from hotloop.errors import HotloopError
-from hotloop.formats import program
+from hotloop.formats import descriptor, program
+from hotloop.formats.descriptor import Descriptor
 from hotloop.formats.program import Function, Instruction, Program, SourceLine
 from hotloop.targets import mnemonics
 from hotloop.targets.processors import processor
 
-# The kernel descriptor, from "Kernel Descriptor" in LLVM's AMDGPUUsage.
-_RSRC1_OFFSET = 48
-_VGPR_BLOCKS_MASK = 0x3F
-_WGP_MODE_BIT = 1 << 29
+# R_AMDGPU_ABS64 and R_AMDGPU_RELATIVE64, which are all that a loader applies.
+_POINTERS = (3, 13)
+_LARGEST_SECTION = 1 << 30
 
-_SYMBOL = re.compile(r"([0-9a-f]{16}) <(.*)>:")
+_SYMBOL = re.compile(r"[0-9a-f]{16} <.*>:")
 _INSTRUCTION = re.compile(r"\t(\S+)\s*(.*?)\s*// ([0-9A-F]{12}):")
 _SOURCE = re.compile(r"; (.*):(\d+)")
 
@@ -34,11 +38,29 @@ _SOURCE = re.compile(r"; (.*):(\d+)")
 @dataclass(frozen=True, slots=True)
 class CodeObject:
     program: Program
-    sizes: Mapping[str, int]  # of each function, in bytes
+    entries: Mapping[str, Mapping[str, Any]]  # each kernel's metadata
+    descriptors: Mapping[str, Descriptor]
+    functions: Mapping[int, tuple[str, int]]  # the name and size of each, by its address
+    pointers: Mapping[int, int | str]  # the addresses that the loader fills in; a name if it is undefined
+    sections: Mapping[int, bytes]  # what is loaded, by address
+    is_linked: bool
+    version: int  # of the code object format
 
     def with_code(self, listing: str) -> Program:
         """The program with its instructions, from the output of `llvm-objdump -d -l`."""
-        return replace(self.program, functions=_functions(listing, self.sizes))
+        code = instructions(listing)
+        addresses, starts = list(code), sorted(self.functions)
+        functions = {}
+        for start, following in zip(starts, [*starts[1:], math.inf], strict=True):
+            name, size = self.functions[start]
+            inside = addresses[
+                bisect_left(addresses, start) : bisect_left(addresses, start + size if size else following)
+            ]
+            for address in (address for address in inside if code[address].mnemonic.startswith((".", "<"))):
+                raise HotloopError(f"the disassembler does not know the instruction at {address:#x}")
+            name = f"{name} at {start:#x}" if name in functions else name  # modules may each have a local one
+            functions[name] = _function(name, {address: code[address] for address in inside})
+        return replace(self.program, functions=functions)
 
 
 def parse(data: bytes) -> CodeObject:
@@ -56,59 +78,73 @@ def _parse(elf: ELFFile) -> CodeObject:
         )
     entries: dict[str, dict[str, Any]] = {}
     target_id = ""
-    sizes, descriptors = {}, {}
+    functions: dict[int, tuple[str, int]] = {}
+    pointers: dict[int, int | str] = {}
+    descriptors, sections = {}, {}
     for section in elf.iter_sections():
+        if section["sh_flags"] & SH_FLAGS.SHF_ALLOC and section["sh_size"] <= _LARGEST_SECTION:
+            sections[section["sh_addr"]] = section.data()
         if isinstance(section, NoteSection):
-            for note in section.iter_notes():
-                if note["n_name"] == "AMDGPU":
-                    metadata = msgpack.unpackb(note["n_descdata"])
-                    entries |= program.kernel_entries(metadata)
-                    target_id = str(metadata.get("amdhsa.target", ""))
+            for note in (note for note in section.iter_notes() if note["n_name"] == "AMDGPU"):
+                metadata = msgpack.unpackb(note["n_descdata"])
+                entries |= program.kernel_entries(metadata)
+                target_id = str(metadata.get("amdhsa.target", ""))
+        elif isinstance(section, RelocationSection) and section.is_RELA():
+            pointers |= _pointers(section, elf.get_section(section["sh_link"]))
         elif isinstance(section, SymbolTableSection):
-            for symbol in section.iter_symbols():
-                if not isinstance(symbol["st_shndx"], int):
-                    continue
-                if symbol["st_info"]["type"] == "STT_FUNC":
-                    sizes[symbol.name] = symbol["st_size"]
+            for symbol in (
+                symbol for symbol in section.iter_symbols() if isinstance(symbol["st_shndx"], int)
+            ):
+                address = symbol["st_value"]
+                if (
+                    symbol["st_info"]["type"] == "STT_FUNC"
+                    and functions.get(address, ("",))[0] not in entries
+                ):
+                    functions[address] = symbol.name, symbol["st_size"]
                 elif symbol.name.endswith(".kd"):
                     home = elf.get_section(symbol["st_shndx"])
-                    offset = symbol["st_value"] - home["sh_addr"] + _RSRC1_OFFSET
-                    descriptors[symbol.name.removesuffix(".kd")] = struct.unpack_from(
-                        "<I", home.data(), offset
-                    )[0]
-    if not entries or not target_id:
+                    data = home.data()[address - home["sh_addr"] :][: descriptor.SIZE]
+                    descriptors[symbol.name.removesuffix(".kd")] = descriptor.parse(data, address)
+    if not target_id:
         raise HotloopError("holds no kernel metadata of code object version 4 or later")
 
     target = program.target(target_id)
     facts = processor(target.cpu)
     kernels = []
     for name, entry in entries.items():
-        rsrc1 = descriptors.get(name, 0)
-        granule = 8 if facts.unified_agprs or entry.get(".wavefront_size") == 32 else 4
-        reserved = ((rsrc1 & _VGPR_BLOCKS_MASK) + 1) * granule
-        kernels.append(
-            program.kernel(name, entry, reserved, facts.is_rdna and bool(rsrc1 & _WGP_MODE_BIT), {})
+        own = descriptors.get(name)
+        reserved, wgp_mode = (
+            (own.vector_registers(facts), facts.is_rdna and own.wgp_mode) if own else (0, False)
         )
-    return CodeObject(Program(target.cpu, target.is_versioned, tuple(kernels), None), sizes)
+        kernels.append(program.kernel(name, entry, reserved, wgp_mode, {}))
+    found = Program(target.cpu, target.is_versioned, tuple(kernels), None)
+    is_linked, version = elf["e_type"] != "ET_REL", elf["e_ident"]["EI_ABIVERSION"] + 2
+    return CodeObject(found, entries, descriptors, functions, pointers, sections, is_linked, version)
 
 
-def _functions(listing: str, sizes: Mapping[str, int]) -> dict[str, Function]:
-    bodies: dict[str, dict[int, Instruction]] = {}
-    body: dict[int, Instruction] = {}
-    end: float = 0
+def _pointers(section: RelocationSection, symbols: object) -> dict[int, int | str]:
+    found: dict[int, int | str] = {}
+    for each in (each for each in section.iter_relocations() if each["r_info_type"] in _POINTERS):
+        found[each["r_offset"]] = each["r_addend"]
+        if each["r_info_sym"] and isinstance(symbols, SymbolTableSection):
+            symbol = symbols.get_symbol(each["r_info_sym"])
+            is_defined = symbol["st_shndx"] != "SHN_UNDEF" or symbol["st_info"]["bind"] == "STB_WEAK"
+            found[each["r_offset"]] = symbol["st_value"] + each["r_addend"] if is_defined else symbol.name
+    return found
+
+
+def instructions(listing: str) -> dict[int, Instruction]:
+    """By address, from the output of `llvm-objdump -d -l`."""
+    found = {}
     source = None
     for line in listing.split("\n"):
         if match := _INSTRUCTION.match(line):
-            if (address := int(match[3], 16)) < end:
-                if match[1].startswith((".", "<")):
-                    raise HotloopError(f"the disassembler does not know the instruction at {address:#x}")
-                body[address] = Instruction(match[1], match[2], source)
-        elif (match := _SYMBOL.fullmatch(line)) and match[2] in sizes:
-            body, source = bodies.setdefault(match[2], {}), None
-            end = int(match[1], 16) + (sizes[match[2]] or float("inf"))
+            found[int(match[3], 16)] = Instruction(match[1], match[2], source)
+        elif _SYMBOL.fullmatch(line):
+            source = None
         elif match := _SOURCE.fullmatch(line):
             source = SourceLine(PurePath(match[1]).name, int(match[2])) if int(match[2]) else None
-    return {name: _function(name, body) for name, body in bodies.items()}
+    return dict(sorted(found.items()))
 
 
 def _function(name: str, body: dict[int, Instruction]) -> Function:
@@ -133,11 +169,11 @@ def _branch_targets(body: dict[int, Instruction]) -> dict[int, int]:
     for address, (mnemonic, operands, _) in body.items():
         last = operands.rpartition(" ")[2]
         if mnemonics.is_branch(mnemonic) and last.isdecimal():
-            targets[address] = address + 4 + 4 * _signed(int(last), 16)
+            targets[address] = address + 4 + 4 * signed(int(last), 16)
         elif mnemonic == "s_getpc_b64":
             base, far = address + 4, None
         elif base is not None and mnemonic in ("s_add_u32", "s_add_co_u32") and last.startswith("0x"):
-            far = base + _signed(int(last, 16), 32)
+            far = base + signed(int(last, 16), 32)
             base = None
         elif mnemonic.startswith(("s_setpc", "s_swappc")):
             if far is not None and mnemonic.startswith("s_setpc"):
@@ -146,5 +182,5 @@ def _branch_targets(body: dict[int, Instruction]) -> dict[int, int]:
     return targets
 
 
-def _signed(value: int, bits: int) -> int:
+def signed(value: int, bits: int) -> int:
     return value - (1 << bits) if value >> bits - 1 else value

@@ -20,7 +20,7 @@ _DEFINE = re.compile(rf"^ *define ([^@\n]*){_NAME}\((.*)$", re.MULTILINE)
 _END_OF_BODY = re.compile(r"^ *\}$", re.MULTILINE)
 _GROUP = re.compile(r"^ *attributes #(\d+) = \{(.*)\}[^}\n]*$", re.MULTILINE)
 _GROUP_USE = re.compile(r" #(\d+)\b")
-_STRING_ATTRIBUTE = re.compile(r'"([^"]+)"(?:="([^"]*)")?')
+STRING_ATTRIBUTE = re.compile(r'"([^"]+)"(?:="([^"]*)")?')
 _READS_ONLY = re.compile(r"\b(?:readnone|readonly|memory\((?:none|read)\))")
 _IDENT = re.compile(r'!\{!"([^"]*clang version (\d+\.\d+\.\d+)[^"]*)"\}')
 _METADATA = re.compile(r"^ *(!\d+) = (?:distinct )?(!DI.*)$", re.MULTILINE)
@@ -53,7 +53,7 @@ class Definition:
 
     @property
     def symbol(self) -> str:
-        return _unescape(self.name.strip('"'))
+        return unescape(self.name.strip('"'))
 
     @property
     def is_kernel(self) -> bool:
@@ -97,7 +97,7 @@ class Module:
     def attributes(self, definition: Definition) -> dict[str, str]:
         inline = definition.suffix.rpartition(")")[2]
         group = "" if definition.group is None else self._groups.get(definition.group, "")
-        return dict(_STRING_ATTRIBUTE.findall(f"{group} {inline}"))
+        return dict(STRING_ATTRIBUTE.findall(f"{group} {inline}"))
 
     def may_write_memory(self, inline: str, group: int | None) -> bool:
         """Whether a call with these attributes may."""
@@ -157,7 +157,7 @@ class Module:
         line = self._field(location or "", "line")
         file = self._field(self._field(self._field(location or "", "scope"), "file"), "filename")
         return (
-            SourceLine(PurePath(_unescape(file)).name, int(line))
+            SourceLine(PurePath(unescape(file)).name, int(line))
             if file and line.isdecimal() and int(line)
             else None
         )
@@ -189,7 +189,7 @@ class Module:
         first = max(self._groups, default=-1) + 1
 
         def others(text: str) -> str:
-            return _STRING_ATTRIBUTE.sub(lambda match: "" if match[1] in attributes else match[0], text)
+            return STRING_ATTRIBUTE.sub(lambda match: "" if match[1] in attributes else match[0], text)
 
         def redefine(match: re.Match[str]) -> str:
             definition = _definition(match)
@@ -200,7 +200,7 @@ class Module:
                 [others(old).strip(), *(f'"{name}"="{value}"' for name, value in attributes.items())]
             )
             group = f" #{new_groups.setdefault(body, first + len(new_groups))}"
-            end = _end_of_parameters(definition.suffix)
+            end = end_of_parameters(definition.suffix)
             parameters, tail = definition.suffix[:end], others(_GROUP_USE.sub("", definition.suffix[end:]))
             head = re.match(r"(?: (?:local_)?unnamed_addr)?(?: addrspace\(\d+\))?", tail)
             split = head.end() if head else 0
@@ -264,11 +264,11 @@ class Module:
 
 
 def _definition(match: re.Match[str]) -> Definition:
-    group = _GROUP_USE.search(match[3], _end_of_parameters(match[3]))
+    group = _GROUP_USE.search(match[3], end_of_parameters(match[3]))
     return Definition(match[2], match[1], match[3], int(group[1]) if group else None)
 
 
-def _end_of_parameters(suffix: str) -> int:
+def end_of_parameters(suffix: str) -> int:
     """Where the parameter list ends, in the text after its opening bracket."""
     depth = 1
     for token in re.finditer(r'"[^"]*"|[()]', suffix):
@@ -278,7 +278,7 @@ def _end_of_parameters(suffix: str) -> int:
     return len(suffix)
 
 
-def _unescape(text: str) -> str:
+def unescape(text: str) -> str:
     escaped = re.sub(
         rb"\\([0-9A-F]{2}|\\)",
         lambda m: b"\\" if m[1] == b"\\" else bytes.fromhex(m[1].decode()),

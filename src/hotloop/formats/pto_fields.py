@@ -22,6 +22,7 @@ _INS_OUTS = re.compile(r"\s*(?:ins ?\((.*?)\)\s*)?outs ?(?:\((.*?)\)|:)")
 _NAMES = re.compile(NAME)
 _PARAMETER = re.compile(rf"({NAME}) ?: ?((?:[^,<>(){{}}]|<(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>)+)")
 _SYMBOL = re.compile(r'@("[^"]*"|[\w$.-]+)')
+_SLOTS = re.compile(r"multi_buffer_addrs ?= ?array<i64: ?(\d{1,18}(?:, ?\d{1,18})*)>")
 _WORD = re.compile(r"[A-Z][A-Z_\d]+")
 _INTEGER = re.compile(r"\s*(-?\d{1,30}|-?0x[\da-fA-F]{1,30}|true|false)\s*(?:: *(?:index|[su]?i\d+))?\s*")
 _SPACES = {"ub": "vec", "l1": "mat", "l0a": "left", "l0b": "right", "l0c": "acc"}
@@ -101,6 +102,11 @@ def lists(op: Op) -> list[list[str]]:
     """The bracketed lists before the types. Their items are operands or numbers."""
     found = _LIST.findall(op.rest.partition(" : ")[0].partition("{")[0])
     return [[item.strip() for item in items.split(",") if item.strip()] for items in found]
+
+
+def slot_addresses(op: Op) -> tuple[int, ...]:
+    match = _SLOTS.search(op.rest)
+    return tuple(map(int, match[1].split(","))) if match else ()
 
 
 def words(op: Op) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from importlib import metadata
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -43,6 +42,8 @@ def table(
 
 def reproduction(sources: Sequence[Source], invocation: str, limits: Sequence[str]) -> Iterator[Part]:
     """How a bug report ends."""
+    from importlib import metadata
+
     yield Heading("Reproduction")
     yield Paragraph(f"This report is from hotloop {metadata.version('hotloop')}:")
     yield Code([invocation])

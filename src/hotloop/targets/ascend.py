@@ -158,4 +158,6 @@ OTHER_CORES = frozenset(
     )
     for name in names.split()
 )
-QUERIES = frozenset(f"pto.get_{name}" for name in "block_idx block_num subblock_idx subblock_num".split())
+QUERIES = frozenset(
+    f"pto.get_{name}" for name in "block_idx block_num subblock_idx subblock_num tensor_view_dim".split()
+)

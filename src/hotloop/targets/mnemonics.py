@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from functools import cache
 
 _MATRIX = re.compile(r"v_(?:mfma|smfmac|wmma|swmmac)_\w*?(\d+x\d+x\d+)")
+_WIDTH = re.compile(r"dword(?:x(\d+))?|short|byte|(?<=_)[biuf](8|16|32|64|96|128)(?!\d)")
+_TWO_ADDRESSES = re.compile(r"(?:read|write|wrxchg)2|2addr")
 
 # The first prefix that matches decides. The most general class comes first.
 _CLASSES = (
@@ -46,3 +49,34 @@ def is_branch(mnemonic: str) -> bool:
 @cache
 def falls_through(mnemonic: str) -> bool:
     return not mnemonic.startswith(("s_branch", "s_endpgm", "s_setpc", "s_set_pc"))
+
+
+@cache
+def access_bytes(mnemonic: str) -> int:
+    """For each lane, of a load or a store. At least 1 for any other access."""
+    match = _WIDTH.search(mnemonic)
+    if not match:
+        return 1
+    return (
+        4 * int(match[1] or 1)
+        if match[0].startswith("dword")
+        else int(match[2]) // 8
+        if match[2]
+        else 2
+        if "short" in match[0]
+        else 1
+    )
+
+
+def lds_spans(mnemonic: str, offsets: Mapping[str, int]) -> list[tuple[int, int]]:
+    """The constant part of each address that a DS instruction touches, and its end."""
+    if any(word in mnemonic for word in ("permute", "swizzle", "nop", "gws")):
+        return []
+    size = access_bytes(mnemonic)
+    if not _TWO_ADDRESSES.search(mnemonic):
+        return [(offsets.get("offset", 0), offsets.get("offset", 0) + size)]
+    starts = (
+        offsets.get(name, 0) * size * (64 if "st64" in mnemonic or "stride64" in mnemonic else 1)
+        for name in ("offset0", "offset1")
+    )
+    return [(start, start + size) for start in starts]

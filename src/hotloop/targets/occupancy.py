@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hotloop.targets.processors import Processor
+from hotloop.targets.processors import BANK_SIZE, Processor
 
 # Before RDNA, the most SGPRs that still allow each number of waves.
 _SGPR_STEPS = ((80, 10), (88, 9), (100, 8))
@@ -70,3 +70,17 @@ def _by_workgroups(cpu: Processor, kernel: Footprint, lds_bytes: int) -> int:
 
 def _round_up(value: int, granule: int) -> int:
     return -(-value // granule) * granule
+
+
+def vector_total(cpu: Processor, vgprs: int, agprs: int) -> int:
+    """In a unified file, AGPRs start at a multiple of four after the VGPRs."""
+    return _round_up(vgprs, 4) + agprs if cpu.unified_agprs and agprs else max(vgprs, agprs)
+
+
+def launch_budget(cpu: Processor, workgroup_size: int, wave_size: int, *, wgp_mode: bool) -> int:
+    """The most vector registers with which all the waves of one work-group fit at once."""
+    scale = wave_size // cpu.wave_size or 1
+    simds = 2 if cpu.is_rdna and not wgp_mode else 4
+    waves = -(-workgroup_size // wave_size // simds) if workgroup_size else 1
+    granule = cpu.vector_granule // scale
+    return min(cpu.vector_file // scale // waves // granule * granule, BANK_SIZE * (1 + cpu.unified_agprs))

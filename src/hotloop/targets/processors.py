@@ -25,6 +25,11 @@ class Processor:
     def is_rdna(self) -> bool:
         return self.wave_size == 32
 
+    @property
+    def extra_sgprs(self) -> int:
+        """VCC, and before RDNA the XNACK mask and the flat scratch address, follow the numbered SGPRs."""
+        return 2 if self.is_rdna else 6
+
 
 _GCN5 = Processor(max_waves=10, vector_file=256, vector_granule=4)
 _CDNA1 = replace(_GCN5, has_agprs=True)
@@ -60,3 +65,11 @@ def processor(name: str) -> Processor:
             fix="hotloop knows gfx900 to gfx950 (such as gfx90a, gfx942, gfx950) and gfx1010 to gfx1201.",
         )
     return PROCESSORS[name]
+
+
+def most_scratch(name: str, wave_size: int) -> int:
+    """Bytes for each lane: what the WAVESIZE field of COMPUTE_TMPRING_SIZE can hold."""
+    bits, unit = (
+        (18, 256) if name.startswith("gfx12") else (15, 256) if name.startswith("gfx11") else (13, 1024)
+    )
+    return ((1 << bits) - 1) * unit // wave_size

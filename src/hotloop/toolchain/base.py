@@ -44,6 +44,9 @@ class Action(StrEnum):
     LINK = "link"  # assembly to a code object
     LOWER = "lower"  # IR to the MIR that enters the machine scheduler
     RESUME = "resume"  # that MIR to assembly
+    ASSEMBLE = "assemble"  # assembly to an object file
+    LINK_ARCHIVE = "link_archive"  # all the object files in an archive to a code object
+    SUMMARIZE = "summarize"  # IR or bitcode to bitcode with a ThinLTO summary
     READ_BITCODE = "read_bitcode"
     DISASSEMBLE = "disassemble"
     LIST_OPTIONS = "list_options"  # a toolchain that can do this also takes any LLVM option
@@ -54,7 +57,7 @@ class Job:
     action: Action
     data: bytes = b""
     cpu: str = "gfx942"
-    options: tuple[str, ...] = ()  # for LLVM's command line
+    options: tuple[str, ...] = ()  # for LLVM's command line; for the assembler, target features
     fp_fusion: bool = False  # Triton's enable_fp_fusion
 
 

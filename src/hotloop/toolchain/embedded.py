@@ -34,22 +34,12 @@ class Embedded(CommandToolchain):
         return ["python", "-m", "ziglang", *super().command(job, source, result)[1:]]
 
     def _commands(self, job: Job) -> list[list[str]]:
-        options = [word for option in job.options for word in ("-mllvm", option)]
-        cc1 = [
-            self.zig,
-            "clang",
-            "-cc1",
-            "-triple",
-            _TRIPLE,
-            "-x",
-            "ir",
-            "-O3",
-            "input",
-            "-o",
-            "output",
-            *options,
-        ]
+        files = ["input", "-o", "output"]
+        reader = [self.zig, "clang", "-cc1", "-triple", _TRIPLE, "-x", "ir"]
+        cc1 = [*reader, "-O3", *files, *(word for option in job.options for word in ("-mllvm", option))]
         target = ["-target-cpu", job.cpu]
+        # `-cc1` would stamp its own triple on another target's module.
+        reader += ["-Werror=override-module", *files]
         match job.action:
             case Action.OPTIMIZE:
                 return [[*cc1, *target, "-emit-llvm", "-vectorize-loops", "-vectorize-slp"]]
@@ -58,33 +48,25 @@ class Embedded(CommandToolchain):
             case Action.LOWER:
                 return [[*cc1, *target, "-disable-llvm-passes", "-S", "-mllvm", f"-stop-before={MIR_STAGE}"]]
             case Action.LINK:
-                _, _, features = assembly.target(job.data.decode())
-                target += [word for feature in features for word in ("-target-feature", feature)]
-                assembler = [self.zig, "clang", "-cc1as", "-triple", _TRIPLE, *target, "-filetype", "obj"]
                 return [
-                    [*assembler, "-dwarf-version=5", "input", "-o", "object"],
+                    self._assembler(job, "object"),
                     [self.zig, "ld.lld", "-shared", "object", "-o", "output"],
                 ]
+            case Action.ASSEMBLE:
+                return [self._assembler(job, "output")]
+            case Action.LINK_ARCHIVE:
+                return [[self.zig, "ld.lld", "-shared", "--no-undefined", "--whole-archive", *files]]
+            case Action.SUMMARIZE:
+                return [[*reader, "-O0", "-flto=thin", "-emit-llvm-bc"]]
             case Action.READ_BITCODE:
-                # `-cc1` would stamp its own triple on another target's module.
-                return [
-                    [
-                        self.zig,
-                        "clang",
-                        "-cc1",
-                        "-triple",
-                        _TRIPLE,
-                        "-Werror=override-module",
-                        "-x",
-                        "ir",
-                        "-disable-llvm-passes",
-                        "-emit-llvm",
-                        "input",
-                        "-o",
-                        "output",
-                    ]
-                ]
+                return [[*reader, "-disable-llvm-passes", "-emit-llvm"]]
             case Action.LIST_OPTIONS:
                 return [[*cc1, "-S", "-mllvm", "-help-hidden"]]
             case _:
                 raise NotImplementedError(job.action)
+
+    def _assembler(self, job: Job, result: str) -> list[str]:
+        features = (*assembly.target(job.data.decode()).features, *job.options)
+        target = ["-target-cpu", job.cpu, *(word for each in features for word in ("-target-feature", each))]
+        assembler = [self.zig, "clang", "-cc1as", "-triple", _TRIPLE, *target, "-filetype", "obj"]
+        return [*assembler, "-dwarf-version=5", "input", "-o", result]

@@ -16,6 +16,9 @@ _VERSION = re.compile(r"^\s*((?:\S.* )?LLVM version (\d+\.\d+\.\d+)\w*)", re.MUL
 _TOOLS_FOR = {
     Action.OPTIMIZE: ("opt",),
     Action.LINK: ("llvm-mc", "ld.lld"),
+    Action.ASSEMBLE: ("llvm-mc",),
+    Action.LINK_ARCHIVE: ("ld.lld",),
+    Action.SUMMARIZE: ("opt",),
     Action.READ_BITCODE: ("llvm-dis",),
     Action.DISASSEMBLE: ("llvm-objdump",),
 }
@@ -56,18 +59,24 @@ class Llvm(CommandToolchain):
             case Action.RESUME:
                 return [[*llc, "-x", "mir", f"-start-before={MIR_STAGE}", *files]]
             case Action.LINK:
-                triple, _, features = assembly.target(job.data.decode())
-                target = [f"-triple={triple}", f"-mcpu={job.cpu}", f"-mattr={','.join(features)}"]
-                return [
-                    [tool["llvm-mc"], *target, "-filetype=obj", "input", "-o", "object"],
-                    [tool["ld.lld"], "-shared", "object", "-o", "output"],
-                ]
+                return [self._assembler(job, "object"), [tool["ld.lld"], "-shared", "object", "-o", "output"]]
+            case Action.ASSEMBLE:
+                return [self._assembler(job, "output")]
+            case Action.LINK_ARCHIVE:
+                return [[tool["ld.lld"], "-shared", "--no-undefined", "--whole-archive", *files]]
+            case Action.SUMMARIZE:
+                return [[tool["opt"], "-passes=name-anon-globals", "-module-summary", "-module-hash", *files]]
             case Action.READ_BITCODE:
                 return [[tool["llvm-dis"], *files]]
             case Action.DISASSEMBLE:
                 return [[tool["llvm-objdump"], "-d", "-l", f"--mcpu={job.cpu}", "input"]]
             case Action.LIST_OPTIONS:
                 return [[tool["llc"], "-help-hidden"]]
+
+    def _assembler(self, job: Job, result: str) -> list[str]:
+        triple, _, features = assembly.target(job.data.decode())
+        target = [f"-triple={triple}", f"-mcpu={job.cpu}", f"-mattr={','.join([*features, *job.options])}"]
+        return [self._tools["llvm-mc"], *target, "-filetype=obj", "input", "-o", result]
 
 
 def find_llc(folder: Path | None = None) -> list[Path]:

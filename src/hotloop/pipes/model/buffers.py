@@ -89,6 +89,10 @@ class Tile:
                     return -(-rows * columns * self.kind.element_bytes // ascend.REPEAT_BYTES)
         return 0
 
+    def with_any_valid(self, name: str, depth: int) -> Tile:
+        sizes = (integers.of(integers.Unknown(name, 0, size or float("inf"), depth)) for size in self.shape)
+        return replace(self, valid=tuple(sizes))
+
     def is_same_access(self, other: Tile) -> bool:
         ours, theirs = (
             (t.footprint, t.valid, t.shape, t.kind.element_bytes, t.kind.column_major) for t in (self, other)

@@ -12,9 +12,8 @@ from hotloop.formats.pto_fields import MemoryType
 from hotloop.pipes.model import integers
 from hotloop.pipes.model.buffers import Buffer, Choice, Tile, View, candidates
 from hotloop.pipes.model.events import Access, Barrier, Event, Flag, FlagName, Mode, Trip, Work
-from hotloop.pipes.model.integers import Integer
 from hotloop.pipes.model.memory import Root
-from hotloop.pipes.model.operands import Scope
+from hotloop.pipes.model.operands import Scope, makes_values
 from hotloop.targets import ascend
 from hotloop.targets.ascend import Pipe, Risk
 
@@ -25,7 +24,7 @@ RESHAPE, REBINDS = "pto.set_validshape", ("pto.tassign", "pto.tpop")
 
 _POINTERS = "Different pointer arguments do not overlap."
 _FIFO = "Each popped tile has a slot that no other tile overlaps, and that the FIFO's protocol guards."
-_OTHER_CORES = "Only this core is checked. What other cores see of global memory, and when, is not."
+OTHER_CORES = "Only this core is checked. What other cores see of global memory, and when, is not."
 _BYTES = len(ascend.HIDDEN_SCRATCH)
 _HIDDEN = Tile(
     MemoryType("vec", (1, _BYTES), 1, (1, _BYTES), False, False, False, 1),
@@ -55,8 +54,9 @@ class Effects:
         self.waits: list[Flag] = []
         self.size = 0
         self.assumptions: dict[str, None] = {}
-        self.unsettled: list[Integer] = []  # flag ids and tile addresses that are not constants
-        self.shared: set[str] = set()  # the names that pass through a select, a branch or a loop
+        self.shared: set[str] = (
+            set()
+        )  # the names of tiles that may have others, as through a select or a loop
         self._arch = arch
         self._tci_is_scalar = tci_is_scalar
 
@@ -70,9 +70,10 @@ class Effects:
         if op.name in ascend.OPS:
             return self._tile_op(op, ascend.OPS[op.name])
         if op.name in (RESHAPE, "pto.tassign") and op.operands and op.operands[0] in self.shared:
-            tiles = candidates(self.scope.values.get(op.operands[0]))
-            if op.name != RESHAPE or any(isinstance(tile, Tile) and tile.is_view for tile in tiles):
-                return self.unknown(op, "it changes a tile that goes by several names")
+            if op.name != RESHAPE:
+                return self.unknown(op, "it moves a tile that goes by several names")
+            if candidates(self.scope.values.get(op.operands[0])):
+                return None  # under each of those names, its valid shape is unknown from the start
         if op.name == RESHAPE and op.operands:
             valid = tuple(map(self.scope.integer, op.operands[1:]))
             if len(valid) == 2 and self.scope.change(op.operands[0], lambda tile: replace(tile, valid=valid)):
@@ -89,13 +90,15 @@ class Effects:
         elif op.name in ("pto.tpush", "pto.tpop", "pto.tfree") or op.name.startswith("pto.initialize_l2"):
             return self._fifo(op)
         elif op.name in ascend.OTHER_CORES:
-            self.assumptions[_OTHER_CORES] = None
+            self.assumptions[OTHER_CORES] = None
             if not any(
                 isinstance(b, Tile) for name in op.operands for b in candidates(self.scope.values.get(name))
             ):
                 return self.work(op, Pipe.S, Risk.STATEFUL, ())
         if op.name in ascend.SEVERAL_PIPES:
             return self.unknown(op, "it runs on several pipes")
+        if makes_values(op):
+            return self.unknown(op, "the memory that it names cannot be worked out")
         return self.unknown(
             op, "it is a call" if op.name.endswith("call") else "hotloop does not know what it does"
         )
@@ -110,9 +113,7 @@ class Effects:
         unknown = self.scope.unknown
 
         def vague(tile: Tile) -> Tile:
-            tile = replace(
-                tile, valid=tuple(unknown("a valid size", 0, size or math.inf) for size in tile.shape)
-            )
+            tile = tile.with_any_valid("a valid size", self.scope.depth)
             return (
                 replace(tile, address=unknown(f"the address of {name}"), root=None, origin=None)
                 if address
@@ -135,7 +136,7 @@ class Effects:
             if isinstance(buffer, View):
                 self.assumptions[_POINTERS] = None
             elif not isinstance(buffer.address, int):
-                self.unsettled.append(buffer.address)
+                self.scope.unsettled.append(buffer.address)
         for name in op.results:
             if op.name != "pto.tassign":
                 self.scope.values[name] = self.scope.unknown(name)
@@ -148,7 +149,7 @@ class Effects:
             op.operands[0] if op.operands else "".join(words[2:]).removeprefix("EVENT_ID")
         )
         if not isinstance(number, int):
-            self.unsettled.append(number)
+            self.scope.unsettled.append(number)
             return self.unknown(op, "its event id cannot be worked out")
         match flag_pipes(op):
             case [Pipe() as source, Pipe() as destination] if source is not destination:
@@ -208,7 +209,7 @@ class Effects:
         )
 
     def _fifo(self, op: Op) -> Work:
-        self.assumptions |= dict.fromkeys((_FIFO, _OTHER_CORES))
+        self.assumptions |= dict.fromkeys((_FIFO, OTHER_CORES))
         if op.name == "pto.tpop" and op.operands:
             slot = Root(f"slot popped at line {op.line}", self.scope.depth)
             self.scope.change(op.operands[0], lambda tile: replace(tile, address=0, root=slot, origin=None))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hotloop.formats.pto import Op, Region
 from hotloop.pipes.model.buffers import Buffer, Choice, candidates
+from hotloop.pipes.model.integers import Integer, Unknown
 from hotloop.targets.ascend import Pipe, Risk
 
 
@@ -90,8 +91,7 @@ class Block:
 @dataclass(frozen=True, slots=True, eq=False)
 class Branch:
     op: Op
-    condition: object  # equal for branches that go the same way
-    depth: int  # of the innermost loop in which the condition changes
+    condition: Integer  # equal for branches that go the same way
     arms: tuple[Block, Block]
 
 
@@ -121,6 +121,7 @@ class Kernel:
     depth: int  # of the deepest loop
     assumptions: dict[str, None]
     reserved: list[tuple[float, float]]  # the ranges of vector memory that anything may use
+    limits: set[Unknown]  # what the numbers of trips depend on
 
 
 def blocks(block: Block) -> Iterator[Block]:

@@ -17,6 +17,7 @@ class Unknown:
     counts_trips: bool = False  # of the loop at that depth, from 0
     period: int = 1  # knowing that loop's trips modulo this may settle it
     options: tuple[int, ...] = ()  # its only values, where those are few
+    sources: frozenset[Unknown] = frozenset()  # what it is computed from
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,11 @@ def depth(value: Integer) -> int:
     return max((unknown.depth for unknown, _ in parts(value)[1]), default=0)
 
 
+def roots(value: Integer) -> frozenset[Unknown]:
+    """The unknowns that it is computed from, which are not computed themselves."""
+    return frozenset().union(*(unknown.sources or {unknown} for unknown, _ in parts(value)[1]))
+
+
 def options(value: Integer) -> tuple[int, ...]:
     """All that it can be, or nothing if that is not known."""
     constant, terms = parts(value)
@@ -106,7 +112,15 @@ class Arithmetic:
             low, high, period, choices = self._facts(name, values)
             periods = (unknown.period for value in values for unknown, _ in parts(value)[1])
             deepest = max(map(depth, values), default=0)
-            unknown = Unknown(result, low, high, deepest, period=math.lcm(period, *periods), options=choices)
+            unknown = Unknown(
+                result,
+                low,
+                high,
+                deepest,
+                period=math.lcm(period, *periods),
+                options=choices,
+                sources=frozenset().union(*map(roots, values)),
+            )
             self._unknowns[key] = of(unknown)
         return self._unknowns[key]
 
@@ -129,9 +143,13 @@ class Arithmetic:
                 return None if low < 0 < high else a if (low >= 0) == (name == "maxsi") else b
             case "andi" | "ori" | "xori", [int() as a, int() as b]:
                 return int(_BITWISE[name](a, b))
+            case "shrui" | "shrsi", [a, int() as shift] if 0 <= shift < 63:
+                return _divided(a, 1 << shift, False)
+            case "ceildivsi", [a, int() as divisor] if divisor > 0:
+                return _divided(add(a, divisor - 1), divisor, False)
             case "andi", [a, int() as mask] if mask > 0 and not mask & mask + 1:
                 return self._known("remui", [a, mask + 1])
-            case "divsi" | "divui" | "remsi" | "remui", [a, int() as divisor] if divisor > 0:
+            case "divsi" | "divui" | "floordivsi" | "remsi" | "remui", [a, int() as divisor] if divisor > 0:
                 return _divided(a, divisor, name.startswith("rem"))
             case "eq" | "ne", [a, b]:
                 low, high = bounds(add(a, b, -1))
@@ -157,7 +175,9 @@ class Arithmetic:
                 return 0 if lows[0] >= 0 or name == "remui" else 1 - divisor, divisor - 1, divisor, ()
             case "andi", [_, int() as mask] if mask >= 0:
                 return 0, mask, 1 << mask.bit_length(), ()
-            case "divsi" | "divui", [_, int() as divisor] if divisor > 0 and lows[0] >= 0:
+            case "shrui" | "shrsi", [a, int() as shift] if 0 <= shift < 63:
+                return self._facts("divsi", [a, 1 << shift])
+            case "divsi" | "divui" | "floordivsi", [_, int() as divisor] if divisor > 0 and lows[0] >= 0:
                 return (
                     lows[0] // divisor,
                     highs[0] // divisor if highs[0] < math.inf else math.inf,

@@ -16,6 +16,8 @@ from hotloop.pipes.model.memory import Footprint, Root
 from hotloop.targets import ascend
 
 _MOST_CANDIDATES = 32
+_SLOT_ALIGNMENT = 512
+_ARITHMETIC = ("arith.", "math.", "index.", "affine.apply", "affine.min", "affine.max")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,7 @@ class Slots:
     """The result of `alloc_multi_tile`."""
 
     first: Tile
+    addresses: tuple[int, ...]  # if the op lists them
 
 
 Value = Integer | Buffer | Choice | Slots
@@ -35,6 +38,7 @@ class Scope:
         self.values: dict[str, Value] = {}
         self.depth = 0
         self.reserved: list[tuple[float, float]] = []
+        self.unsettled: list[Integer] = []  # flag ids, slots and tile addresses that may not be constants
         self._addresses = addresses  # of tiles that have been moved
         self._arithmetic = Arithmetic()
         self._sums: dict[str, Integer] = {}  # the first operand of each addition
@@ -52,7 +56,11 @@ class Scope:
             return self.unknown(name)
         if kind.space != "gm":
             return self.tile(kind, self.unknown(f"the address of {name}"), {}, None)
-        return View(Root(name), 0, kind.element_bytes)
+        view = View(Root(name), 0, kind.element_bytes)
+        if text.startswith("memref") and "strided" not in text and "affine" not in text and all(kind.shape):
+            dense = Tile(kind, 0, ())
+            return replace(view, dimensions=tuple(zip(dense.shape, dense.strides, strict=True)))
+        return view
 
     def either(self, name: str, values: list[Value]) -> Value:
         """A value that is one of these."""
@@ -71,7 +79,7 @@ class Scope:
 
     def evaluate(self, op: Op) -> bool:
         """False if it is not an op that only makes values, or is not understood."""
-        if op.name.startswith(("arith.", "math.", "index.")) and len(op.results) == 1 and not op.regions:
+        if op.name.startswith(_ARITHMETIC) and len(op.results) == 1 and not op.regions:
             self.values[op.results[0]] = self._computed(op)
         elif op.name in ascend.QUERIES:
             self.values |= {name: self.unknown(name, 0) for name in op.results}
@@ -143,26 +151,34 @@ class Scope:
         tiles = [self.tile(kind, each, keyed, op) for each in integers.options(address) or [address]]
         if "pto.view_semantics" in op.rest:
             tiles = [_as_view(tile, self._sums.get(keyed.get("addr", ""))) for tile in tiles]
+        listed = fields.slot_addresses(op)
         if kind.space == "vec" and op.name != "pto.declare_tile":
-            self.reserved += (
-                (t.footprint.hull[0], t.footprint.hull[1] + (kind.count - 1) * t.footprint.length)
-                for t in tiles
-            )
-        return (
-            Slots(tiles[0])
-            if "multi" in op.name and len(tiles) == 1
-            else None
-            if "multi" in op.name
-            else choice(tiles)
-        )
+            spread = (kind.count - 1) * (tiles[0].footprint.length + _SLOT_ALIGNMENT) if kind.count > 1 else 0
+            self.reserved += [(at, at + tiles[0].footprint.length) for at in listed] or [
+                (tile.footprint.hull[0], tile.footprint.hull[1] + spread) for tile in tiles
+            ]
+        if "multi" in op.name:
+            return Slots(tiles[0], listed) if len(tiles) == 1 else None
+        return choice(tiles)
 
     def slot(self, op: Op) -> Value | None:
         slots = self.values.get(op.operands[0]) if len(op.operands) == 2 else None
-        # How slots are padded is up to the memory planner.
-        if not isinstance(slots, Slots) or slots.first.footprint.length % 512:
+        if not isinstance(slots, Slots):
             return None
-        offset = integers.scale(self.integer(op.operands[1]), slots.first.size)
-        return replace(slots.first, address=integers.add(slots.first.address, offset), origin=None)
+        first, index = replace(slots.first, origin=None), self.integer(op.operands[1])
+        if slots.addresses:
+            self.unsettled.append(index)
+            is_known = isinstance(index, int) and 0 <= index < len(slots.addresses)
+            return choice(
+                [
+                    replace(first, address=at)
+                    for n, at in enumerate(slots.addresses)
+                    if n == index or not is_known
+                ]
+            )
+        if first.footprint.length % _SLOT_ALIGNMENT:  # how they are padded is up to the memory planner
+            return None
+        return replace(first, address=integers.add(first.address, index, first.size))
 
     def alias(self, op: Op) -> Value | None:
         kind, sources = (
@@ -176,9 +192,14 @@ class Scope:
         def rebound(source: Buffer) -> Buffer:
             if isinstance(source, View):
                 return source
-            if source.is_view:  # the new type does not say how its strips lie
-                return replace(source, valid=source.valid, origin=None)
+            is_same = (
+                kind.shape in (source.valid, source.shape) and kind.element_bytes == source.kind.element_bytes
+            )
+            if source.is_view and is_same and op.name in ("pto.bind_tile", "memref.cast"):
+                return source  # a memref keeps its parent's strides
             tile = replace(self.tile(kind, source.address, keyed, source.origin), root=source.root)
+            if source.is_view:
+                return replace(tile, is_view=True, parent=source.parent, origin=None)
             return tile if tile.footprint.length <= source.footprint.length else replace(tile, origin=None)
 
         return choice(list(map(rebound, sources)))
@@ -186,14 +207,20 @@ class Scope:
     def view(self, op: Op) -> Value | None:
         """A new shape and new strides over a pointer."""
         lists = [list(map(self.integer, items)) for items in fields.lists(op)]
-        base = self.values.get(op.operands[0]) if op.operands else None
-        if not isinstance(base, View) or len(lists) < 2 or len(lists[-1]) != len(lists[-2]):
+        bases = self._views(op)
+        if not bases or len(lists) < 2 or len(lists[-1]) != len(lists[-2]):
             return None
-        # reinterpret_cast counts its offset from the allocation, and not from its source.
-        start = (
-            integers.scale(lists[0][0], base.element_bytes) if len(lists) == 3 and lists[0] else base.start
+        if len(lists) == 3 and lists[0]:  # reinterpret_cast counts its offset from the allocation
+            bases = [replace(base, start=integers.scale(lists[0][0], base.element_bytes)) for base in bases]
+        return choice(
+            [replace(base, dimensions=tuple(zip(lists[-2], lists[-1], strict=True))) for base in bases]
         )
-        return replace(base, start=start, dimensions=tuple(zip(lists[-2], lists[-1], strict=True)))
+
+    def _views(self, op: Op) -> list[View]:
+        """What the first operand may be, if that is always in global memory."""
+        found = candidates(self.values.get(op.operands[0])) if op.operands else ()
+        views = [buffer for buffer in found if isinstance(buffer, View)]
+        return views if len(views) == len(found) else []
 
     def part(self, op: Op) -> Value | None:
         lists = [list(map(self.integer, items)) for items in fields.lists(op)]
@@ -217,7 +244,7 @@ class Scope:
             if isinstance(source, View):
                 parts.append(replace(source, start=start, dimensions=tuple(zip(sizes, strides, strict=True))))
             else:
-                parent = replace(source.footprint, exact=False) if source.kind.boxed else None
+                parent = replace(source.footprint, exact=False) if source.kind.boxed else source.parent
                 parts.append(
                     replace(
                         source, address=start, valid=tuple(sizes), is_view=True, parent=parent, origin=None
@@ -226,19 +253,17 @@ class Scope:
         return choice(parts) if parts else None
 
     def advanced(self, op: Op) -> Value | None:
-        base = self.values.get(op.operands[0]) if len(op.operands) == 2 else None
-        if not isinstance(base, View):
+        if len(op.operands) != 2 or not (bases := self._views(op)):
             return None
-        return replace(base, start=integers.add(base.start, self.integer(op.operands[1]), base.element_bytes))
+        offset = self.integer(op.operands[1])
+        return choice(
+            [replace(base, start=integers.add(base.start, offset, base.element_bytes)) for base in bases]
+        )
 
 
 def makes_values(op: Op) -> bool:
     """Whether that is all that it does, so that it may stand anywhere after its operands."""
-    return (
-        op.name in _MAKERS
-        or op.name.startswith(("arith.", "math.", "index."))
-        or op.name == "pto.get_validshape"
-    )
+    return op.name in _MAKERS or op.name.startswith(_ARITHMETIC) or op.name == "pto.get_validshape"
 
 
 def _as_view(tile: Tile, base: Integer | None) -> Tile:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from hotloop.errors import HotloopError
 from hotloop.formats import pto_fields as fields
 from hotloop.formats.pto import Op, Region
 from hotloop.pipes.model import effects, integers
-from hotloop.pipes.model.buffers import Choice, Tile, candidates
+from hotloop.pipes.model.buffers import Choice, Tile, candidates, choice
 from hotloop.pipes.model.effects import Effects
 from hotloop.pipes.model.events import Block, Branch, Event, Kernel, Loop, Trip
 from hotloop.pipes.model.integers import Integer, Unknown
@@ -42,11 +44,19 @@ def unfold(
     unfolder = _Unfolder(Effects(Scope(addresses or {}), arch, tci_is_scalar), core, function)
     scope, made = unfolder.scope, unfolder.effects
     scope.values |= {name: scope.parameter(name, kind) for name, kind in fields.parameters(function)}
-    for op in (op for op in function.walk() if op.name.startswith(("scf.", "arith.select"))):
-        made.shared.update(op.operands, op.results, *(region.arguments for region in op.regions))
+    if len(cores(function)) > 1:
+        made.assumptions[effects.OTHER_CORES] = None
     body, _ = unfolder.block(function.regions[0])
     return Kernel(
-        function, body, made.works, made.waits, made.size, unfolder.deepest, made.assumptions, scope.reserved
+        function,
+        body,
+        made.works,
+        made.waits,
+        made.size,
+        unfolder.deepest,
+        made.assumptions,
+        scope.reserved,
+        unfolder.limits,
     )
 
 
@@ -56,14 +66,35 @@ def cores(function: Op) -> list[str]:
     return sorted(named) or ["vector"]
 
 
+def _shared_names(function: Op) -> tuple[set[str], bool]:
+    """The names that may stand for one handle, and whether any of them has its valid shape set."""
+    ops = list(function.walk())
+    changes = [op for op in ops if op.name in (effects.RESHAPE, *effects.REBINDS) and op.operands]
+    counts = Counter(op.operands[0] for op in changes)
+    shared: set[str] = set()
+    for op in ops if changes else ():
+        if op.name.startswith(("scf.", "arith.select")):
+            shared.update(op.operands, op.results, *(region.arguments for region in op.regions))
+        elif (
+            op.name == "pto.tassign"
+            and op.results
+            and sum(counts[n] for n in (*op.results, *op.operands[:1])) > 1
+        ):
+            is_used = any(op.results[0] in other.operands for other in ops)
+            shared.update([*op.results, *op.operands[:1]] * is_used)
+    return shared, any(op.name == effects.RESHAPE and op.operands[0] in shared for op in changes)
+
+
 class _Unfolder:
     def __init__(self, made: Effects, core: str, function: Op) -> None:
         self.effects = made
         self.scope = made.scope
         self.deepest = 0
+        self.limits: set[Unknown] = set()
         self._core = core
         self._budget = max(_LEAST_BUDGET, _MOST_GROWTH * sum(1 for _ in function.walk()))
         self._inner: dict[Op, tuple[bool, dict[str, bool]]] = {}
+        made.shared, self._reshapes_shared = _shared_names(function)
 
     def block(self, region: Region) -> tuple[Block, list[Value]]:
         """With the values that it yields."""
@@ -82,6 +113,8 @@ class _Unfolder:
                 block.events[op] = self._control(op)
             elif not self.scope.evaluate(op) and (event := self.effects.event(op)):
                 block.events[op] = event
+            for name in self.effects.shared.intersection(op.results) if self._reshapes_shared else ():
+                self.effects.forget(name, address=False)
         return block, yielded
 
     def _value(self, name: str) -> Value:
@@ -133,7 +166,7 @@ class _Unfolder:
             self.scope.values |= zip(op.results, yielded, strict=False)
             return Loop(op, (block,), (True,))
         if self._facts(op)[0]:
-            self.effects.unsettled.append(condition)
+            self.scope.unsettled.append(condition)
         handles = {name: self._value(name) for name in self._facts(op)[1]}
         first, ours = self.block(regions[0])
         self.scope.values |= handles
@@ -141,13 +174,14 @@ class _Unfolder:
         for name, *both in zip(op.results, ours, theirs, strict=False):
             self.scope.values[name] = self.scope.either(name, both)
             if candidates(both[0]) or integers.options(self.scope.integer(name)):
-                self.effects.unsettled.append(condition)
-        return Branch(op, condition, integers.depth(condition), (first, second))
+                self.scope.unsettled.append(condition)
+        return Branch(op, condition, (first, second))
 
     def _for(self, op: Op) -> Event:
         start, stop, step = map(self.scope.integer, op.operands[1:4])
         least, most = _trips(start, stop, step)
         initial = [self._value(name) for name in op.operands[5::2]]
+        self.limits |= integers.roots(integers.add(stop, start, -1))
         mark = self._mark()
         if least == most <= 1 and isinstance(step, int):
             return self._unrolled(op, start, step, int(most), initial)
@@ -155,7 +189,7 @@ class _Unfolder:
         depth = self.scope.depth + 1
         changing = {
             u
-            for value in self.effects.unsettled[mark.unsettled :]
+            for value in self.scope.unsettled[mark.unsettled :]
             for u, _ in integers.parts(value)[1]
             if u.depth >= depth
         }
@@ -305,11 +339,20 @@ class _Unfolder:
                 if set(candidates(new)) <= set(candidates(old))
                 else self.scope.either("a carried value", [old, new])
             )
+        if (known := _places(old)) and (more := _places(new)):  # only valid shapes change from trip to trip
+            is_wide = all(
+                _is_carried(size) for t in candidates(old) if isinstance(t, Tile) for size in t.valid
+            )
+            places = [tile.with_any_valid(_CARRIED, depth) for tile in dict.fromkeys([*known, *more])]
+            return old if is_wide and set(more) <= set(known) else choice(places)
         return integers.of(Unknown(_CARRIED, depth=depth))
 
     def _after(self, value: Value) -> Value:
         """A loop's result. What changed in the loop is one value by now, which is not known."""
-        return self.scope.unknown("a loop's result") if _changes(value, self.scope.depth + 1) else value
+        depth = self.scope.depth
+        if _changes(value, depth + 1) and (places := _places(value)):
+            value = choice([tile.with_any_valid("a valid size", depth) for tile in places])
+        return self.scope.unknown("a loop's result") if _changes(value, depth + 1) else value
 
     def _enter(self) -> int:
         self.scope.depth += 1
@@ -319,13 +362,30 @@ class _Unfolder:
     def _mark(self) -> _Mark:
         made = self.effects
         return _Mark(
-            len(made.works), len(made.waits), made.size, len(made.unsettled), len(self.scope.reserved)
+            len(made.works), len(made.waits), made.size, len(self.scope.unsettled), len(self.scope.reserved)
         )
 
     def _undo(self, mark: _Mark) -> None:
         made = self.effects
         works, waits, made.size, unsettled, reserved = mark
-        del made.works[works:], made.waits[waits:], made.unsettled[unsettled:], self.scope.reserved[reserved:]
+        del (
+            made.works[works:],
+            made.waits[waits:],
+            self.scope.unsettled[unsettled:],
+            self.scope.reserved[reserved:],
+        )
+
+
+def _places(value: Value) -> list[Tile]:
+    """The tiles that it may be, without their valid shapes. Empty unless all have fixed addresses."""
+    tiles = [
+        b for b in candidates(value) if isinstance(b, Tile) and isinstance(b.address, int) and not b.root
+    ]
+    return [replace(tile, valid=(), origin=None) for tile in tiles] * (len(tiles) == len(candidates(value)))
+
+
+def _is_carried(size: Integer) -> bool:
+    return [unknown.name for unknown, _ in integers.parts(size)[1]] == [_CARRIED]
 
 
 def _is_anything(value: Value, depth: int) -> bool:

@@ -136,7 +136,7 @@ class _Proof:
             Verdict.SAFE
             if found.kind is Kind.HIDDEN
             else Verdict.UNSAFE
-            if found.certain
+            if found.certain and not self._flow.doubts_paths
             else Verdict.UNKNOWN
         )
 

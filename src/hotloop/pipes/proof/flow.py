@@ -10,10 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from hotloop.formats.pto import Op, Region
-from hotloop.pipes.model.events import Barrier, Block, Branch, Flag, FlagName, Kernel, Loop, Work
+from hotloop.pipes.model import integers
+from hotloop.pipes.model.events import Barrier, Block, Branch, Flag, FlagName, Kernel, Loop, Work, events
+from hotloop.pipes.model.integers import Integer, Unknown
 from hotloop.pipes.proof.masks import Masks
 from hotloop.targets import ascend
 from hotloop.targets.ascend import Pipe
@@ -96,6 +99,8 @@ class Flow:
         self.fenced: dict[Work, int] = {}  # with `fences`: the unfinished ops, where it or they are a fence
         self.finished: dict[Op, int] = defaultdict(int)  # with `fences`: what each vector barrier waits for
         self._fences = fences
+        self.doubts_paths = False  # the flags go wrong on a path that may be impossible
+        self._kernel = kernel
         self._masks = masks
         self._order = order or {}
         self._forced = forced or {}
@@ -248,16 +253,34 @@ class Flow:
             state.pipes = list(map(moved, state.pipes))
             state.raised = {name: moved(mask) for name, mask in state.raised.items()}
             # A condition is decided anew, but an outcome that may not recur leaves the flags in doubt.
-            changing = [branch for branch in state.facts if branch.depth >= loop.depth]
+            changing = [branch for branch in state.facts if integers.depth(branch.condition) >= loop.depth]
             state.blind |= bool(changing) and back
             for branch in changing:
                 del state.facts[branch]
         return state
 
     def _fault(self, state: _State, fault: Fault) -> None:
-        is_certain = not state.blind and fault.trouble is not Trouble.EARLY_WAIT
+        is_doubtful = fault.trouble is not Trouble.EARLY_SET and any(map(self._is_related, state.facts))
+        self.doubts_paths |= is_doubtful
+        is_certain = not (state.blind or is_doubtful or fault.trouble is Trouble.EARLY_WAIT)
         if is_certain or fault not in self.faults:
             self.faults[fault] = is_certain, {branch.op: arm for branch, arm in state.facts.items()}
+
+    def _is_related(self, branch: Branch) -> bool:
+        """Whether a loop or another condition may decide it, so that not all of its paths can be taken."""
+        return any(
+            root.counts_trips or root in self._kernel.limits or len(self._conditions[root]) > 1
+            for root in integers.roots(branch.condition)
+        )
+
+    @cached_property
+    def _conditions(self) -> dict[Unknown, set[Integer]]:
+        """Those that each unknown goes into."""
+        found = defaultdict(set)
+        for branch in (event for event in events(self._kernel.body) if isinstance(event, Branch)):
+            for root in integers.roots(branch.condition):
+                found[root].add(branch.condition)
+        return found
 
 
 def _grown(known: list[_State], states: Iterable[_State]) -> Iterator[_State]:

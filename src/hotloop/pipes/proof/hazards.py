@@ -23,7 +23,8 @@ class Rule(StrEnum):
 
 RULES = {"documented": frozenset[Rule](), "ptoas": frozenset(Rule)}
 STATEMENTS = {
-    Rule.REPEAT: "a vector op needs no barrier to read just what another wrote in 16 or more repeats",
+    Rule.REPEAT: "a vector op needs no barrier to read just what another wrote in 16 or more repeats"
+    " (here a valid size of `?` counts if it is a constant)",
     Rule.TWO_LOADS: "two loads into the same bytes may be left unordered",
     Rule.SCALAR_TCI: "tci runs on the scalar pipe, even with a scratch operand",
     Rule.ACC_READS: "two pipes that only read one accumulator should still be ordered",

@@ -34,6 +34,7 @@ class Constraints:
     vector: set[Op]
     signals: dict[Op, Signal]
     edges: Edges
+    blockers: dict[Op, set[Op]]  # what must come first, looking through the ops that only make values
 
 
 def constraints(ops: Sequence[Op], judge: Judge, trial: Trial, *, repeats: bool) -> Constraints:
@@ -42,10 +43,15 @@ def constraints(ops: Sequence[Op], judge: Judge, trial: Trial, *, repeats: bool)
     edges: Edges = {op: {} for op in ops}
     for before, after in (*_values(ops), *_queues(ops, judge, signals), *_flags(ops, vector, signals, trial)):
         edges[after][before] = 0
+    for before, after in _unseen(ops, judge, vector, signals):
+        edges[after][before] = 0
     for pair, is_ordered in judge.dependences(ops):
         step = is_ordered and pair.is_vector and not (repeats and pair.follows_repeats)
         edges[pair.b.op][pair.a.op] = max(step, edges[pair.b.op].get(pair.a.op, 0))
-    return Constraints(ops, vector, signals, edges)
+    blockers: dict[Op, set[Op]] = {}
+    for op in ops:
+        blockers[op] = set().union(*(blockers[b] if makes_values(b) else {b} for b in edges[op]))
+    return Constraints(ops, vector, signals, edges, blockers)
 
 
 def _signals(ops: Sequence[Op]) -> Iterator[tuple[Op, Signal]]:
@@ -107,3 +113,22 @@ def _flags(
                 if not pair.is_vector and op in crossing and pair[:3] not in known:
                     known.add(pair[:3])
                     yield (op, flag) if sets else (flag, op)
+
+
+def _unseen(
+    ops: Sequence[Op], judge: Judge, vector: set[Op], signals: dict[Op, Signal]
+) -> Iterator[tuple[Op, Op]]:
+    """Flags may guard against an unknown op, or against the next pop into a slot. No pair shows that."""
+    has_doubts = any(work.doubt for works in judge.works.values() for work in works)
+
+    def is_tied(op: Op) -> bool:
+        buffers = (
+            buffer for work in judge.works[op] for access in work.accesses for buffer in access.buffers
+        )
+        return has_doubts or any(buffer.root for buffer in buffers)
+
+    flags = [(place, op) for place, op in enumerate(ops) if op in signals and signals[op].queue is Pipe.V]
+    for place, op in enumerate(ops):
+        if op in vector and is_tied(op):
+            yield from ((flag, op) for at, flag in flags if at < place and not signals[flag].sets)
+            yield from ((op, flag) for at, flag in flags if at > place and signals[flag].sets)

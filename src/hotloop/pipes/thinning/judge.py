@@ -88,7 +88,11 @@ class Judge:
     def follows_flags(self) -> bool:
         """Whether every wait is matched with its set on every path."""
         lost = (Trouble.TOO_MANY_PATHS, Trouble.EARLY_WAIT, Trouble.DOUBLE_SET)
-        return not any(fault.trouble in lost for reading in self._readings for fault in reading.input.faults)
+        return not any(
+            fault.trouble in lost or reading.input.doubts_paths
+            for reading in self._readings
+            for fault in reading.input.faults
+        )
 
     def new_pairs(self, order: Order, *, repeats: bool = False) -> list[Pair]:
         """With `repeats`, those that the repeat rule does not excuse."""

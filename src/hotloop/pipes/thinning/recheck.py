@@ -20,7 +20,7 @@ def objections(
     old: Op, new: Op, originals: Mapping[Op, Op], moved: Collection[Op], *, repeats: bool
 ) -> Iterator[str]:
     """`originals` has the input's op for each of the output's, and `moved` those that have new addresses."""
-    yield from _undefined(new)
+    yield from (f"{op.name} comes before one of its operands" for op, _ in misplaced(new))
     for core, is_scalar in product(
         cores(old), (False, True)[: 1 + any(op.name == "pto.tci" for op in old.walk())]
     ):
@@ -36,13 +36,14 @@ def objections(
             )
 
 
-def _undefined(function: Op) -> Iterator[str]:
+def misplaced(function: Op) -> Iterator[tuple[Op, str]]:
+    """The ops that break the rules of SSA, each with the name at fault."""
     for region in (region for op in function.walk() for region in op.regions):
         later: set[str] = set()
         for op in reversed(region.ops):
-            if not op.regions and not later.isdisjoint(op.operands):
-                yield f"{op.name} comes before one of its operands"
+            yield from ((op, name) for name in op.results if name in later)
             later.update(op.results)
+            yield from ((op, name) for name in op.operands if name in later and not op.regions)
 
 
 def _unordered(kernel: Kernel, originals: Mapping[Op, Op], repeats: bool) -> Iterator[str]:

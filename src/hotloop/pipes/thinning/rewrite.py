@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
+from hotloop.errors import HotloopError
 from hotloop.formats import pto
 from hotloop.formats import pto_fields as fields
 from hotloop.formats.pto import Op, Region
@@ -31,6 +32,8 @@ def rewrite(file: pto.File, arch: str, level: Level) -> Rewrite:
     order: dict[Region, list[Op]] = {}
     addresses: dict[Op, int] = {}
     for function in (function for function in file.functions if any(map(is_vector_barrier, function.walk()))):
+        for op, name in recheck.misplaced(function):
+            raise HotloopError(f"{name} is used before it is defined, or is defined twice", line=op.line)
         has_tiles = any(
             (kind := fields.memory_type(text)) and kind.space != "gm"
             for _, text in fields.parameters(function)

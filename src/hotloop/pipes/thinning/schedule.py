@@ -51,21 +51,19 @@ def _with_values(given: Constraints, order: Sequence[Op]) -> list[Op]:
     listed: dict[Op, None] = {}
 
     def emit(op: Op) -> None:
-        for value in (before for before in given.edges[op] if before not in listed):
-            emit(value)
-        listed[op] = None
+        pending = [op]
+        while pending:
+            if missing := next((before for before in given.edges[pending[-1]] if before not in listed), None):
+                pending.append(missing)
+            else:
+                listed[pending.pop()] = None
 
     for op in (op for op in order if op in leading):
         for value in leading[op]:
-            if _is_free(given, value, listed):
+            if given.blockers[value] <= listed.keys():
                 emit(value)
         emit(op)
     return [*listed, *(op for op in given.ops if op not in listed)]
-
-
-def _is_free(given: Constraints, op: Op, done: Collection[Op]) -> bool:
-    """Whether all that has to come before it is done, or only makes values and could be."""
-    return all(b in done or (makes_values(b) and _is_free(given, b, done)) for b in given.edges[op])
 
 
 def _nearest(given: Constraints, entering: set[Op], leaving: set[Op]) -> list[Op]:
@@ -109,7 +107,7 @@ def _eager(given: Constraints, entering: set[Op], sets_last: bool) -> list[Op]:
     waiting = [op for op in given.ops if not makes_values(op)]
     sets = {op for op, signal in given.signals.items() if signal.sets and signal.queue is Pipe.V}
     while waiting:
-        ready = [op for op in waiting if _is_free(given, op, places)]
+        ready = [op for op in waiting if given.blockers[op] <= places.keys()]
         op = next((op for op in ready if op not in sets and is_ready(op)), None)
         if not op and not (sets_last and not sets.issuperset(ready)):
             op = next((op for op in ready if op in sets), None)

@@ -1,0 +1,121 @@
+"""`summary`, `link` and `verify`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import hotloop
+from hotloop.cli.common import Command, Exit, jobs_option, print_json, toolchain_option
+
+_all = click.option("--all", "everything", is_flag=True, help="List every row.")
+
+
+@click.group()
+def summary() -> None:
+    """Write and show the occupancy bounds that AMDGPU bitcode carries for ThinLTO.
+
+    \b
+    Example:
+      hotloop summary write kernel.bc -o kernel.summary.bc
+    """
+
+
+@summary.command(cls=Command)
+@click.argument("file", type=click.Path(allow_dash=True))
+@click.option("-o", "--out", type=click.Path(), help="The file to write.")
+@click.option("--in-place", is_flag=True, help="Replace the input.")
+def write(file: str, out: str | None, in_place: bool, as_json: bool) -> None:
+    """Add an AMDGPU_SUMMARY block to bitcode. Another target's is copied as it is.
+
+    \b
+    Example:
+      hotloop summary write kernel.bc --in-place
+    """
+    from hotloop.report import document, linking
+
+    if (out is None) != in_place or (in_place and file == "-"):
+        raise click.UsageError("Give either -o FILE, or --in-place with a file.")
+    result = hotloop.summary_write(file, out or file, overwrite=in_place)
+    print_json(result) if as_json else document.show(linking.of_summary(result))
+
+
+@summary.command(cls=Command)
+@click.argument("file", type=click.Path(allow_dash=True))
+def show(file: str, as_json: bool) -> None:
+    """List the bounds in bitcode, from the block or from the later records.
+
+    \b
+    Example:
+      hotloop summary show kernel.bc
+    """
+    from hotloop.report import document, linking
+
+    result = hotloop.summary_show(file)
+    print_json(result) if as_json else document.show(linking.of_summary(result))
+
+
+@click.command(cls=Command)
+@click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.option(
+    "-o", "--out", type=click.Path(), help="The code object to write. Without it, only bounds are worked out."
+)
+@click.option(
+    "--export", multiple=True, metavar="NAME", help="A function that other code may call. Repeat it for more."
+)
+@click.option(
+    "--explain", metavar="FUNCTION", help="Show which kernel set each of its bounds, along which calls."
+)
+@click.option(
+    "--emit-bitcode",
+    type=click.Path(),
+    metavar="DIR",
+    help="Write the annotated modules, for your own build.",
+)
+@click.option(
+    "--dot", type=click.Path(), metavar="FILE", help="Draw the call graph with its bounds, for Graphviz."
+)
+@click.option("--mcpu", metavar="CPU", help="The target, where the inputs name none.")
+@toolchain_option
+@jobs_option
+@_all
+def link(dot: str | None, everything: bool, as_json: bool, **options: Any) -> None:
+    """Carry kernels' bounds across modules, compile each by itself, and link a correct code object.
+
+    FILES are bitcode, IR text and archives of those.
+
+    \b
+    Example:
+      hotloop link kernel.bc library.a -o program.hsaco --explain helper
+    """
+    from hotloop import files
+    from hotloop.report import document, linking
+    from hotloop.report.progress import progress_bar
+
+    files.protect(options["files"], [dot])
+    with progress_bar() as progress:
+        result = hotloop.link(progress=progress, **options)
+    if dot:
+        files.write_atomically(Path(dot), linking.dot(result).encode())
+    print_json(result) if as_json else document.show(linking.of_link(result, everything=everything))
+
+
+@click.command(cls=Command)
+@click.argument("file", type=click.Path(allow_dash=True))
+@click.option("--dynamic-lds", type=click.IntRange(min=0), metavar="BYTES", help="What each launch adds.")
+@toolchain_option
+@_all
+def verify(everything: bool, as_json: bool, **options: Any) -> None:
+    """Check that each kernel of a code object declares all that it can reach, and can launch.
+
+    \b
+    Example:
+      hotloop verify program.hsaco
+    """
+    from hotloop.report import document, linking
+
+    result = hotloop.verify(**options)
+    print_json(result) if as_json else document.show(linking.of_verification(result, everything=everything))
+    raise SystemExit(Exit.FINDING if result.problems else Exit.UNDECIDED if result.undecided else 0)

@@ -1,0 +1,1 @@
+"""`summary`, `link` and `verify`: programs of many modules."""

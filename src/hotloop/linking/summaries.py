@@ -1,0 +1,52 @@
+"""`summary write` and `summary show`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from hotloop.errors import HotloopError, about
+from hotloop.files import StrPath, same_file, write_atomically
+from hotloop.formats import amdgpu_summary, content
+from hotloop.formats.bitcode import Bitcode
+from hotloop.formats.content import Content, Kind
+from hotloop.linking.result import Summary
+
+
+def summary_show(file: StrPath) -> Summary:
+    """The AMDGPU summary that a bitcode file holds, in either form."""
+    source = content.read(file)
+    with about(source.name):
+        return _summary(source.name, _module(source))
+
+
+def summary_write(file: StrPath, out: StrPath, *, overwrite: bool = False) -> Summary:
+    """Copy bitcode, with an AMDGPU_SUMMARY block if it is for AMDGPU."""
+    if same_file(file, out) and not overwrite:
+        raise HotloopError(
+            "is the input, and would be overwritten", file=out, fix="Give another file, or --in-place."
+        )
+    source = content.read(file)
+    with about(source.name):
+        module = _module(source)
+        data = amdgpu_summary.with_block(module) if module.is_amdgpu else source.data
+        result = _summary(source.name, Bitcode(data))
+    if data != source.data or not same_file(file, out):
+        write_atomically(Path(out), data)
+    return replace(result, output=str(out))
+
+
+def _module(source: Content) -> Bitcode:
+    if source.kind is not Kind.BITCODE:
+        raise HotloopError(
+            f"is {source.kind}, and a summary lives in bitcode",
+            fix="Compile with -foffload-lto=thin -c, or run opt -module-summary.",
+        )
+    return Bitcode(source.data)
+
+
+def _summary(name: str, module: Bitcode) -> Summary:
+    form, entries = amdgpu_summary.stored(module) if module.is_amdgpu else (None, [])
+    return Summary(
+        file=name, triple=module.triple, producer=module.producer, form=form, entries=tuple(entries)
+    )
