@@ -173,12 +173,15 @@ class TestVariables:
 @pytest.mark.parametrize(("attributes", "status"), [("", "confounded"), (" nounwind memory(none)", "valid")])
 def test_a_memory_clobber_is_not_blamed_on_the_tie(embedded, tmp_path, attributes, status):
     body = (
-        "  %x = load float, ptr addrspace(3) %lds\n"
+        "  %own = getelementptr float, ptr addrspace(3) %lds, i32 %id\n"
+        "  %x = load float, ptr addrspace(3) %own\n"
         f"  %b = call float {TIE}(float %x){attributes}\n"
-        "  %y = load float, ptr addrspace(3) %lds\n"
+        # In another block, where instruction selection cannot merge the loads.
+        "  %low = fcmp olt float %b, 1.0\n  br i1 %low, label %again, label %done\nagain:\n"
+        "  %y = load float, ptr addrspace(3) %own\n"
         "  %s = fsub float %b, %y\n"
     )
-    variants = by_name(study(tmp_path, kernel(body + store("%s")), embedded))
+    variants = by_name(study(tmp_path, kernel(body + store("%s") + "  br label %done\ndone:\n"), embedded))
     assert variants["resident"].status == status
     if not attributes:
         assert (

@@ -23,7 +23,7 @@ KERNEL = Prospects(
     {Role.ACCUMULATOR: ((16, 0),) * 16, Role.INVARIANT: ((4, 0),) * 32},
 )
 SPACE = Space(
-    {name: lever.values for name, lever in LEVERS.items() if lever.weight},
+    {name: lever.values for name, lever in LEVERS.items() if lever.weight and lever.values},
     (),
     Plan((), (("k", KernelPlan()),)),
     {"k": KERNEL},

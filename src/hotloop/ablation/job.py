@@ -112,6 +112,7 @@ def _study(
     elif any(site.kind != "untied" for site in listed):
         return replace(result, summary="Choose a site to study with --site FILE:LINE or --site '#N'.")
     else:
+        rig.subject.compile()  # IR that does not compile is an error, and not a file without boundaries
         return replace(result, summary="It has no identity boundary. To try one, use --insert FILE:LINE.")
 
     built = study.build_all(request.workers)
