@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint benchmark
 
 demo: .venv/installed
-	$(BIN)/hotloop tune examples/attention_backward.ll --out build/demo
+	$(BIN)/hotloop tune examples/attention_backward.ll --check examples/attention_backward.launch.json --out build/demo
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
@@ -24,6 +24,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/sync.py
 	$(BIN)/python benchmarks/linking.py
+	$(BIN)/python benchmarks/checking.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from hotloop.analysis.agreement import Agreement
     from hotloop.audit.job import mfma
     from hotloop.audit.result import Audit
-    from hotloop.errors import HotloopError
+    from hotloop.checking.job import equiv, run
+    from hotloop.emulate.result import Equivalence, Run
+    from hotloop.errors import HotloopError, Undecided
     from hotloop.linking.job import link
     from hotloop.linking.result import Link, Summary, Verification
     from hotloop.linking.summaries import summary_show, summary_write
@@ -37,9 +39,11 @@ __all__ = [
     "Build",
     "Diff",
     "Doctor",
+    "Equivalence",
     "HotloopError",
     "Interrupted",
     "Link",
+    "Run",
     "Stats",
     "Summary",
     "SyncCheck",
@@ -47,6 +51,7 @@ __all__ = [
     "SyncStats",
     "Timing",
     "Tuning",
+    "Undecided",
     "Verification",
     "ablate",
     "bench",
@@ -54,9 +59,11 @@ __all__ = [
     "bench_samples",
     "diff",
     "doctor",
+    "equiv",
     "link",
     "mfma",
     "replay",
+    "run",
     "stats",
     "summary_show",
     "summary_write",
@@ -73,7 +80,9 @@ _HOMES = {
     "analysis.agreement": ("Agreement",),
     "audit.job": ("mfma",),
     "audit.result": ("Audit",),
-    "errors": ("HotloopError",),
+    "checking.job": ("equiv", "run"),
+    "emulate.result": ("Equivalence", "Run"),
+    "errors": ("HotloopError", "Undecided"),
     "linking.job": ("link",),
     "linking.result": ("Link", "Summary", "Verification"),
     "linking.summaries": ("summary_show", "summary_write"),

@@ -24,6 +24,10 @@ class HotloopError(Exception):
         return f"{message}\n{self.fix}" if self.fix else message
 
 
+class Undecided(HotloopError):
+    """The input may be right, and hotloop cannot handle it."""
+
+
 @contextmanager
 def about(file: object) -> Iterator[None]:
     """Name `file` in any error that does not name one yet."""

@@ -49,3 +49,8 @@ def protect(inputs: Iterable[StrPath], outputs: Iterable[StrPath | None]) -> Non
             raise HotloopError(
                 "is an input, and would be overwritten", file=output, fix="Write somewhere else."
             )
+
+
+def several(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
+    """One path is not a sequence of letters."""
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)

@@ -1,16 +1,19 @@
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import hotloop
+from formulas import Case
 from helpers import hotloop_command, write
 from hotloop.formats import archive, ir_types
 from hotloop.toolchain.base import Action, Job
 from linking import bitcode, lto
-from modules import clobber, declared, function, kernel, written
+from modules import WORK, clobber, declared, function, kernel, written
 
 EXAMPLE = Path(__file__).parents[2] / "examples/link"
+WAVE64 = '"target-features"="+wavefrontsize64"'
 
 
 @pytest.fixture
@@ -230,7 +233,8 @@ class TestLds:
             and address % 16 == 0
             and address >= 100
         )
-        assert llvm.run(Job(Action.DISASSEMBLE, result.code_object)).decode().count(f", {address:#x} ") == 2
+        listing = llvm.run(Job(Action.DISASSEMBLE, result.code_object)).decode()
+        assert listing.count(f", {address:#x} ") + listing.count(f"offset:{address} ") == 2
 
     @pytest.mark.parametrize(
         ("kind", "size"),
@@ -297,3 +301,60 @@ def test_errors_name_the_modules(modules, words, tmp_path):
     with pytest.raises(hotloop.HotloopError, match=words):
         hotloop.link(written(tmp_path, *modules), tmp_path / "out.hsaco", mcpu="gfx942")
     assert not (tmp_path / "out.hsaco").exists()
+
+
+def test_a_function_may_call_several_of_its_own_module(link):
+    library = function("a", clobber("v70")), function("b", clobber("v90")), function("f", "a", "b")
+    assert link([declared("f"), kernel("k", "f")], library).kernels[0].vgpr in (91, 92)
+
+
+def test_a_function_that_the_back_end_deletes_needs_nothing(link):
+    newer = function("newer", head="internal", attributes='"target-features"="+gfx10-insts"')
+    assert link([declared("f"), kernel("k", "f")], [newer, function("f", "newer")]).kernels[0].vgpr < 64
+
+
+def test_a_wave64_library_needs_no_kernel(llvm, tmp_path):
+    library = (
+        function("f", "call i64 @llvm.amdgcn.ballot.i64(i1 true)", "g", attributes=WAVE64),
+        function("g", attributes=WAVE64),
+    )
+    assert hotloop.link(
+        written(tmp_path, library), tmp_path / "out.hsaco", export="f", mcpu="gfx1100"
+    ).code_object
+
+
+def test_version_4_reserves_a_stack_for_recursion(llvm, tmp_path):
+    flag = '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 400}'
+    modules = written(tmp_path, [declared("f"), kernel("k", "f"), flag], [function("f", "f"), flag])
+    result = hotloop.link(modules, tmp_path / "out.hsaco", mcpu="gfx942")
+    assert result.kernels[0].scratch_bytes > 16384 and "may outgrow" in result.warnings[0]
+    verification = hotloop.verify(tmp_path / "out.hsaco")
+    assert not verification.problems and "fixed size" in verification.undecided[0]
+
+
+def test_constructors_are_linked_and_verified(llvm, tmp_path):
+    def module(name):
+        table = f"[1 x {{ i32, ptr, ptr }}] [{{ i32, ptr, ptr }} {{ i32 1, ptr @{name}, ptr null }}]"
+        return f"@llvm.global_ctors = appending global {table}", function(name), kernel(f"k{name}")
+
+    result = hotloop.link(written(tmp_path, module("a"), module("b")), tmp_path / "out.hsaco", mcpu="gfx942")
+    assert len(result.warnings) == 1 and not hotloop.verify(tmp_path / "out.hsaco").problems
+
+
+@pytest.mark.parametrize("size", [0, 32], ids=["dynamic", "defined elsewhere"])
+def test_modules_agree_on_where_unsized_lds_is(size, link, tmp_path):
+    """The callee writes what the kernel reads, and neither touches the kernel's own variable."""
+    at = "ptr addrspace(3) getelementptr (i8, ptr addrspace(3) @shared, i32 8)"
+    body = ["store volatile i32 5, ptr addrspace(3) @own", "f", f"%a = load volatile i32, {at}"]
+    body += [
+        "%b = load volatile i32, ptr addrspace(3) @own",
+        "%sum = add i32 %a, %b",
+        "store i32 %sum, ptr %p",
+    ]
+    first = declared("f"), lds("own", 100), lds("shared", 0), kernel("k", *body).replace(WORK, "")
+    link(
+        first,
+        [lds("shared", size, linkage=""), function("f", f"store volatile i32 70, {at}").replace(WORK, "")],
+    )
+    case = Case([np.zeros(1, np.int32)], {0: [75]}, block=1, lds_bytes=32 - size, snr_db=None)
+    case.check(hotloop.run(tmp_path / "out.hsaco", case.write(tmp_path)))

@@ -5,7 +5,7 @@ import pytest
 
 import hotloop
 from helpers import TRIPLE, compiled, hotloop_command, write
-from hotloop.formats import archive
+from hotloop.formats import archive, operands
 from hotloop.toolchain.base import Action, Job
 from linking import bitcode
 from modules import clobber, function, kernel
@@ -129,3 +129,25 @@ def test_real_kernels_pass(corpus, llvm, tmp_path):
             found.declared["scratch_bytes"] - 16 <= found.reached["scratch_bytes"]
             and found.reached["vgpr"] > 240
         )
+
+
+def test_a_call_is_followed_however_near_its_target_is(plainly_linked):
+    """llvm-objdump prints a distance that is small enough to be an inline constant as lit(0x34)."""
+    callers = ["declare hidden void @f()", kernel("k", "f")]
+    assert "vgpr" in kinds(
+        plainly_linked(callers, [function("f", clobber("v200"), head="hidden")], cpu="gfx906")
+    )
+    assert operands.integer("lit(0x34)") == 0x34
+
+
+def test_a_call_through_a_pointer_from_outside_is_undecided(plainly_linked):
+    result = hotloop.verify(plainly_linked([kernel("k", "call void %p()")]))
+    assert not result.problems and "no function's address is taken" in result.undecided[0]
+
+
+@pytest.mark.parametrize("load", ["load", "load volatile"])
+def test_a_pointer_in_a_variable_may_lead_to_any_function_whose_address_is_taken(load, plainly_linked):
+    first = "@to = protected addrspace(1) global ptr @narrow", function("narrow")
+    call = kernel("k", f"%to = {load} ptr, ptr addrspace(1) @to", "call void %to()")
+    second = "@other = addrspace(1) global ptr @wide", function("wide", clobber("v200"))
+    assert "vgpr" in kinds(plainly_linked([*first, call], second))

@@ -20,7 +20,7 @@ from hotloop.experiment import boundaries, forms
 from hotloop.experiment import subject as subjects
 from hotloop.experiment.subject import CompileOptions, Subject
 from hotloop.experiment.workers import Progress, Workers
-from hotloop.files import StrPath, same_file, write_atomically
+from hotloop.files import StrPath, protect, write_atomically
 from hotloop.formats import content
 from hotloop.toolchain.base import Action, JobFailed
 from hotloop.toolchain.discovery import Toolchains
@@ -40,6 +40,7 @@ def ablate(
     file: StrPath,
     other: StrPath | None = None,
     *,
+    out: StrPath | None = None,
     site: Sequence[str] = (),
     only_list: bool = False,
     insert: str | None = None,
@@ -64,10 +65,7 @@ def ablate(
         )
     if not 1 <= group <= 32:
         raise HotloopError(f"a group cannot have {group} registers", fix="Give 1 to 32.")
-    if reduce is not None and any(same_file(reduce, path) for path in (file, other) if path is not None):
-        raise HotloopError(
-            "is an input, and would be overwritten", file=reduce, fix="Give --reduce another file."
-        )
+    protect([file, other or file], [reduce])
     options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
     request = _Request(
         metrics=_listed(metric), reduce=reduce, reduce_seconds=reduce_seconds, workers=Workers(jobs, progress)
@@ -77,12 +75,20 @@ def ablate(
         toolchains = stack.enter_context(Toolchains(toolchain))
         rig = _rig(subjects.load(source, toolchains, options))
         with rig.subject.blaming_input():
-            if not is_comparison:
-                return _study(rig, _listed(site), only_list, insert, group, request)
             if other_toolchain not in (None, toolchain):
                 toolchains = stack.enter_context(Toolchains(str(other_toolchain)))
-            second = source if other is None else content.read(other)
-            return _compare(rig, _rig(subjects.load(second, toolchains, options)), request)
+            if is_comparison:
+                second = source if other is None else content.read(other)
+                result = _compare(rig, _rig(subjects.load(second, toolchains, options)), request)
+            else:
+                result = _study(rig, _listed(site), only_list, insert, group, request)
+    if out is None:
+        return result
+    builds = {Path(out, f"{each.name}.s"): each.assembly for each in result.variants if each.assembly}
+    protect([file, other or file], builds)
+    for path, text in builds.items():
+        write_atomically(path, text.encode())
+    return replace(result, files=tuple(map(str, builds)))
 
 
 def _listed(names: Sequence[str]) -> Sequence[str]:
@@ -171,6 +177,7 @@ def _compare(first: Rig, second: Rig, request: _Request) -> Ablation:
             description=f"{PurePath(build.rig.subject.name).name}, {build.rig.subject.toolchain.identity}",
             metrics=build.measurement.metrics,
             opcodes=build.measurement.opcodes,
+            assembly=build.measurement.assembly,
             ir_before=typed_opcodes(build.source) if build.rig.runs_o3 else {},
             ir_after=typed_opcodes(build.optimized),
         )

@@ -61,6 +61,7 @@ class Variant:
     opcodes: Mapping[str, int] = field(default_factory=dict)  # of the assembly
     ir_before: Mapping[str, int] = field(default_factory=dict)  # typed opcodes before O3
     ir_after: Mapping[str, int] = field(default_factory=dict)
+    assembly: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -158,4 +159,5 @@ class Ablation:
     owner: Owner | None = None
     recovery: Recovery | None = None
     reduced: Reduction | None = None
+    files: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

@@ -44,6 +44,7 @@ class Measurement:
     metrics: Mapping[str, int]
     opcodes: Mapping[str, int]
     functions: Mapping[str, Counter[str]]  # the opcodes of each
+    assembly: str
 
     def most_unlike(self, other: Measurement) -> list[str]:
         def distance(name: str) -> int:
@@ -120,7 +121,7 @@ class Rig:
             **{n: max(getattr(k, n) for k in kernels) for n in ("scratch_bytes", "vgpr", "agpr", "sgpr")},
             "occupancy": min(kernel.occupancy for kernel in kernels),
         }
-        return Measurement(figures, dict(opcodes.most_common()), functions)
+        return Measurement(figures, dict(opcodes.most_common()), functions, output.decode())
 
     def spelled(self, text: str) -> str:
         """IR may come from the other toolchain of a comparison."""

@@ -169,6 +169,7 @@ class Study:
             same_computation=fingerprint(text) == (fingerprint(base) if base else self._computation),
             metrics=measurement.metrics,
             opcodes=measurement.opcodes,
+            assembly=measurement.assembly,
             ir_before=typed_opcodes(text) if self.rig.runs_o3 and not base else {},
             ir_after=typed_opcodes(optimized),
         )

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 
+from hotloop.analysis.blocks import basic_blocks, successors
 from hotloop.analysis.loops import find_loops
 from hotloop.formats.program import Function, Instruction, Kernel, Program, SourceLine
 from hotloop.targets import mnemonics
@@ -139,8 +140,8 @@ def _function(function: Function, cpu: Processor, scratch_descriptor: str | None
     names = [instruction.mnemonic for instruction in code]
     classes = list(map(mnemonics.classes, [_as_scratch_op(i, scratch) for i in code] if scratch else names))
     matrix_ops = {index: shape for index, shape in enumerate(map(mnemonics.matrix_shape, names)) if shape}
-    blocks = _basic_blocks(function)
-    loops = find_loops(_successors(function, blocks), 0) if code else []
+    blocks = basic_blocks(function)
+    loops = find_loops(successors(function, blocks), 0) if code else []
 
     def count(indices: Sequence[int]) -> Counts:
         opcodes = Counter(map(names.__getitem__, indices))
@@ -174,28 +175,6 @@ def _function(function: Function, cpu: Processor, scratch_descriptor: str | None
 def _as_scratch_op(instruction: Instruction, descriptor: str) -> str:
     uses_scratch = descriptor in instruction.operands
     return instruction.mnemonic.replace("buffer_", "scratch_") if uses_scratch else instruction.mnemonic
-
-
-def _basic_blocks(function: Function) -> dict[int, range]:
-    """The instructions of each block, by the index of its first."""
-    code = function.instructions
-    ends = (
-        index + 1
-        for index, instruction in enumerate(code)
-        if not mnemonics.falls_through(instruction.mnemonic)
-    )
-    starts = {0, len(code), *function.jumps.values(), *(branch + 1 for branch in function.jumps), *ends}
-    return {start: range(start, stop) for start, stop in pairwise(sorted(starts))}
-
-
-def _successors(function: Function, blocks: Mapping[int, range]) -> dict[int, list[int]]:
-    successors = {}
-    for start, block in blocks.items():
-        following = block.stop if mnemonics.falls_through(function.instructions[block[-1]].mnemonic) else None
-        successors[start] = [
-            to for to in (following, function.jumps.get(block[-1])) if to is not None and to in blocks
-        ]
-    return successors
 
 
 def _lines(

@@ -9,6 +9,7 @@ import click
 
 from hotloop.cli.ablate import ablate
 from hotloop.cli.bench import bench
+from hotloop.cli.check import equiv, run
 from hotloop.cli.link import link, summary, verify
 from hotloop.cli.measure import diff, doctor, stats
 from hotloop.cli.mfma import mfma
@@ -17,7 +18,7 @@ from hotloop.cli.tune import tune
 
 
 @click.group(
-    commands=[tune, mfma, ablate, bench, link, summary, verify, sync, stats, diff, doctor],
+    commands=[tune, run, equiv, mfma, ablate, bench, link, summary, verify, sync, stats, diff, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hotloop")

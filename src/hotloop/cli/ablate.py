@@ -13,6 +13,7 @@ from hotloop.cli.common import Command, input_options, invocation, jobs_option, 
 @click.command(cls=Command)
 @click.argument("file", type=click.Path())
 @click.argument("other", type=click.Path(), required=False)
+@click.option("-o", "--out", type=click.Path(), metavar="DIR", help="Write each variant's assembly here.")
 @click.option("--list", "only_list", is_flag=True, help="List the boundaries, and study none.")
 @click.option(
     "--site",

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, Undecided
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,7 +50,7 @@ class Command(click.Command):
                 raise
             if isinstance(error, HotloopError | OSError):
                 click.echo(f"hotloop: {error}", err=True)
-                ctx.exit(Exit.BAD_INPUT)
+                ctx.exit(Exit.UNDECIDED if isinstance(error, Undecided) else Exit.BAD_INPUT)
             click.echo(
                 f"hotloop: internal error: {error!r}\nPlease report it, with the output of --debug.", err=True
             )

@@ -29,6 +29,13 @@ _SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion")
     "--recipe", type=click.Path(), metavar="FILE", help="Build what this recipe says, with no search."
 )
 @click.option(
+    "--check",
+    multiple=True,
+    type=click.Path(),
+    metavar="LAUNCH",
+    help="Run each result on the CPU with this launch file, and drop any that changes a bit.",
+)
+@click.option(
     "--budget", type=_COUNT, default=60, metavar="COMPILES", help="The most compiles to spend (default 60)."
 )
 @click.option(
@@ -68,7 +75,9 @@ def tune(
                 and context.get_parameter_source(option.name) is not ParameterSource.DEFAULT
             ):
                 raise click.UsageError(f"{option.opts[0]} cannot be used with --recipe, which decides it.")
-        result = hotloop.replay(file, recipe, out, toolchain=options["toolchain"], mcpu=options["mcpu"])
+        result = hotloop.replay(
+            file, recipe, out, **{name: options[name] for name in ("check", "toolchain", "mcpu")}
+        )
     else:
         try:
             with progress_bar() as progress:

@@ -72,3 +72,9 @@ def typed(array: Array, name: str | None) -> Array:
 
 def type_name(array: Array) -> str:
     return next((name for name, dtype in DTYPES.items() if dtype == array.dtype), str(array.dtype))
+
+
+def encode(array: Array) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, array, allow_pickle=False)
+    return stream.getvalue()

@@ -19,7 +19,8 @@ _FUNCTION_NAME = re.compile(
 )
 _LABEL = re.compile(r'("[^"]+"|[\w.$]+):\s*')
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
-_OCTAL_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
+_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
+_ESCAPES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _LONG_JUMP = re.compile(r"\(([\w.$]+)-\.Lpost_(?:get|add)pc\d+\)")
 _INTRINSIC_CALL = re.compile(r"\b(llvm\.[\w.]+)@(?:gotpc)?rel32")
 _LINE_INFORMATION = re.compile(r"\n(?:\t\.(?:loc|byte|long|quad|short)\t|\.Ltmp\d+:).*")
@@ -110,6 +111,7 @@ class _Body:
     def __init__(self, name: str) -> None:
         self.name = name
         self.instructions: list[Instruction] = []
+        self.lines: list[int] = []
         self.labels: list[tuple[str, int]] = [(name, 0)]
         self.branches: list[tuple[int, str, int]] = []  # index, target, line in the file
         self.long_jump: str | None = None
@@ -117,6 +119,7 @@ class _Body:
     def add(self, instruction: Instruction, line: int) -> None:
         index = len(self.instructions)
         self.instructions.append(instruction)
+        self.lines.append(line)
         if instruction.mnemonic[0] != "s":
             return
         if mnemonics.is_branch(instruction.mnemonic):
@@ -146,7 +149,7 @@ class _Body:
             jumps[index] = place
         targets = {label for _, label, _ in self.branches}
         labels = {place: name for name, place in self.labels if name in targets}
-        return Function(self.name, tuple(self.instructions), jumps, labels)
+        return Function(self.name, tuple(self.instructions), jumps, labels, tuple(self.lines))
 
 
 class _Reader:
@@ -162,7 +165,7 @@ class _Reader:
 
     def read(self) -> None:
         for number, whole in self.lines:
-            labels, word, operands = _split(whole)
+            labels, word, operands = split_line(whole)
             for label in labels:
                 self.label(label)
             if not word:
@@ -190,8 +193,8 @@ class _Reader:
             file, line, *_ = (*operands.split(), "", "")
             known = file in self.files and line.isdecimal() and int(line)
             self.source = SourceLine(self.files[file], int(line)) if known else None
-        elif name == ".file" and (parts := _QUOTED.findall(operands)) and len(operands.split()) > 2:
-            self.files[operands.split()[1]] = PurePath(_unescape(parts[:2][-1])).name
+        elif name == ".file" and (parts := strings(operands)) and len(operands.split()) > 2:
+            self.files[operands.split()[1]] = PurePath(parts[:2][-1].decode(errors="replace")).name
         elif name == ".size":
             self.end_function()
         elif name == ".amdhsa_kernel":
@@ -219,7 +222,7 @@ class _Reader:
 
 
 @lru_cache(maxsize=20_000)  # lines repeat within a file, and from one candidate to the next
-def _split(line: str) -> tuple[tuple[str, ...], str, str]:
+def split_line(line: str) -> tuple[tuple[str, ...], str, str]:
     """A line's labels, its first word and the rest, without comments."""
     labels = []
     line = line.partition(";")[0].partition("//")[0].strip()
@@ -239,8 +242,10 @@ def _yaml(text: str, line: int) -> Any:
         raise HotloopError("its AMDGPU metadata is not valid YAML", line=line) from error
 
 
-def _unescape(text: str) -> str:
-    def character(match: re.Match[bytes]) -> bytes:
-        return bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1]
+def strings(line: str) -> list[bytes]:
+    """All that a line has in quotes."""
 
-    return _OCTAL_ESCAPE.sub(character, text.encode()).decode(errors="replace")
+    def character(match: re.Match[bytes]) -> bytes:
+        return bytes([int(match[1], 8)]) if len(match[1]) == 3 else _ESCAPES.get(match[1], match[1])
+
+    return [_ESCAPE.sub(character, text.encode()) for text in _QUOTED.findall(line)]

@@ -42,6 +42,7 @@ class CodeObject:
     descriptors: Mapping[str, Descriptor]
     functions: Mapping[int, tuple[str, int]]  # the name and size of each, by its address
     pointers: Mapping[int, int | str]  # the addresses that the loader fills in; a name if it is undefined
+    fixed: frozenset[int]  # those of them that no code can change
     sections: Mapping[int, bytes]  # what is loaded, by address
     is_linked: bool
     version: int  # of the code object format
@@ -80,10 +81,12 @@ def _parse(elf: ELFFile) -> CodeObject:
     target_id = ""
     functions: dict[int, tuple[str, int]] = {}
     pointers: dict[int, int | str] = {}
-    descriptors, sections = {}, {}
+    descriptors, sections, variable = {}, {}, []
     for section in elf.iter_sections():
         if section["sh_flags"] & SH_FLAGS.SHF_ALLOC and section["sh_size"] <= _LARGEST_SECTION:
             sections[section["sh_addr"]] = section.data()
+        if section["sh_flags"] & SH_FLAGS.SHF_WRITE and not section.name.startswith((".got", ".data.rel.ro")):
+            variable.append(range(section["sh_addr"], section["sh_addr"] + section["sh_size"]))
         if isinstance(section, NoteSection):
             for note in (note for note in section.iter_notes() if note["n_name"] == "AMDGPU"):
                 metadata = msgpack.unpackb(note["n_descdata"])
@@ -119,7 +122,8 @@ def _parse(elf: ELFFile) -> CodeObject:
         kernels.append(program.kernel(name, entry, reserved, wgp_mode, {}))
     found = Program(target.cpu, target.is_versioned, tuple(kernels), None)
     is_linked, version = elf["e_type"] != "ET_REL", elf["e_ident"]["EI_ABIVERSION"] + 2
-    return CodeObject(found, entries, descriptors, functions, pointers, sections, is_linked, version)
+    fixed = frozenset(at for at in pointers if not any(at in span for span in variable))
+    return CodeObject(found, entries, descriptors, functions, pointers, fixed, sections, is_linked, version)
 
 
 def _pointers(section: RelocationSection, symbols: object) -> dict[int, int | str]:
@@ -159,7 +163,7 @@ def _function(name: str, body: dict[int, Instruction]) -> Function:
             reached = mnemonics.falls_through(instruction.mnemonic)
     jumps = {index[branch]: index[target] for branch, target in targets.items() if target in index}
     labels = {index[target]: f"{target:#x}" for target in landings if target in index}
-    return Function(name, tuple(body[address] for address in index), jumps, labels)
+    return Function(name, tuple(body[address] for address in index), jumps, labels, tuple(index))
 
 
 def _branch_targets(body: dict[int, Instruction]) -> dict[int, int]:

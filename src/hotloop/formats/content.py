@@ -48,11 +48,12 @@ class Content:
         return hashlib.sha256(self.data).hexdigest()
 
 
-def read(path: StrPath) -> Content:
-    return identify(read_bytes(path), "<stdin>" if path == "-" else str(path))
+def read(path: StrPath, expected: str | None = None) -> Content:
+    """`expected` names what the file should be, if that is not something that a compiler wrote."""
+    return identify(read_bytes(path), "<stdin>" if path == "-" else str(path), expected)
 
 
-def identify(data: bytes, name: str) -> Content:
+def identify(data: bytes, name: str, expected: str | None = None) -> Content:
     for magic, kind in _MAGIC:
         if data.startswith(magic):
             return Content(name, kind, data)
@@ -62,6 +63,8 @@ def identify(data: bytes, name: str) -> Content:
         return Content(name, Kind.MIR_DUMP, text.encode())
     match = None if "\0" in text else _TEXT.search(text)
     if not match or not match.lastgroup:
+        if expected:
+            raise HotloopError(f"is not {expected}", file=name)
         raise HotloopError(
             "not LLVM IR, AMDGPU assembly or a code object",
             file=name,

@@ -12,7 +12,14 @@ from hotloop.formats.content import Content, Kind
 SCHEMA = 1  # of everything that --json prints
 
 T = TypeVar("T")
-_NAMES = {str: "a string", int: "a whole number", bool: "true or false", dict: "an object", list: "a list"}
+_NAMES = {
+    str: "a string",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    dict: "an object",
+    list: "a list",
+}
 
 
 class Fields:
@@ -41,13 +48,19 @@ class Fields:
     def is_null(self, name: str) -> bool:
         return self._values.get(name) is None
 
-    def get(self, name: str, kind: type[T]) -> T:
+    def get(self, name: str, kind: type[T], default: T | None = None) -> T:
         if name not in self._values:
+            if default is not None:
+                return default
             raise HotloopError(f"lacks the field {self._path}{name}")
         value = self._values[name]
         if type(value) is not kind:
             raise HotloopError(f"the field {self._path}{name} must be {_NAMES[kind]}")
         return value
+
+    def number(self, name: str, default: float | None = None) -> float:
+        value = self._values.get(name)
+        return float(value) if type(value) is int else self.get(name, float, default)
 
     def choice(self, name: str, allowed: Collection[str]) -> str:
         if (value := self.get(name, str)) not in allowed:

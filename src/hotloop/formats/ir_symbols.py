@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from hotloop.formats import ir_types
-from hotloop.formats.llvm_ir import STRING_ATTRIBUTE, end_of_parameters, unescape
+from hotloop.formats.llvm_ir import STRING_ATTRIBUTE, end_of_parameters, escape, unescape
 
 _NAME = r'@("[^"]*"|[-\w.$]+)'
 _LINKAGE = (
@@ -59,6 +59,7 @@ class Edit:
     attributes: Mapping[str, str | None] = field(default_factory=dict)  # None takes one away
     address: int | None = None  # in LDS
     is_dynamic: bool = False  # LDS whose size only a launch knows
+    dynamic_lds: int | None = None  # where that starts, for a kernel whose callees use it
 
 
 def definitions(text: str) -> Iterator[tuple[str, Definition]]:
@@ -90,16 +91,20 @@ def edited(text: str, edits: Mapping[str, Edit]) -> str:
     """Without its summary, which would no longer be true."""
     groups = dict(_GROUP.findall(text))
     # LLVM puts dynamic LDS after the static LDS of the function that names it, whatever address it is given.
-    dynamic = {
-        name: f"inttoptr (i32 {e.address} to ptr addrspace(3))" for name, e in edits.items() if e.is_dynamic
+    # It takes any variable of no size to be dynamic, though another module may define it.
+    in_functions = {
+        _symbol(name): f"inttoptr (i32 {edit.address} to ptr addrspace(3))"
+        for name, _, _, rest in _VARIABLE.findall(text)
+        if (edit := edits.get(_symbol(name))) and edit.address is not None and not _lds_size(rest, text)
     }
+    in_kernels = {name: address for name, address in in_functions.items() if not edits[name].is_dynamic}
     added: dict[str, int] = {}
     first = max(map(int, groups), default=-1) + 1
 
     def function(match: re.Match[str]) -> str:
         keyword, attached, linkage, visibility, prefix, name, suffix, body = match.groups("")
-        if dynamic and "amdgpu_kernel" not in prefix:
-            body = _USE.sub(lambda use: dynamic.get(_symbol(use[1]), use[0]) if use[1] else use[0], body)
+        if fixed := in_kernels if "amdgpu_kernel" in prefix else in_functions:
+            body = _USE.sub(lambda use: fixed.get(_symbol(use[1]), use[0]) if use[1] else use[0], body)
         if not (edit := edits.get(_symbol(name))):
             return match[0].removesuffix(match[8] or "") + body
         head, group, tail = _after_parameters(suffix)
@@ -130,14 +135,26 @@ def edited(text: str, edits: Mapping[str, Edit]) -> str:
             how = f"{linkage.replace('linkonce', 'weak')} {visibility}"
         elif edit.linkage:
             rest = _COMDAT.sub("", rest)
-        if edit.address is not None and not edit.is_dynamic:
-            rest = (
-                f"{_ABSOLUTE.sub('', rest)}, !absolute_symbol !{{i32 {edit.address}, i32 {edit.address + 1}}}"
-            )
+        if edit.address is not None and _symbol(name) not in in_functions:
+            rest = _ABSOLUTE.sub("", rest) + _at(edit.address)
         return f"@{name} = {how.lstrip()}{rest}"
 
     text = _VARIABLE.sub(variable, _FUNCTION.sub(function, _SUMMARY_LINE.sub("", text)))
+    # By this variable LLVM knows to list a kernel's dynamic LDS in its metadata.
+    text += "".join(
+        f'@"llvm.amdgcn.{escape(name)}.dynlds" = external addrspace(3) global [0 x i8]{_at(start)}\n'
+        for name, edit in edits.items()
+        if (start := edit.dynamic_lds) is not None
+    )
     return text + "".join(f"attributes #{number} = {{ {words} }}\n" for words, number in added.items())
+
+
+def _at(address: int) -> str:
+    return f", !absolute_symbol !{{i32 {address}, i32 {address + 1}}}"
+
+
+def _lds_size(declaration: str, text: str) -> int:
+    return ir_types.layout(lds[1], text)[0] if (lds := _LDS.match(declaration)) else 0
 
 
 def _symbol(name: str) -> str:

@@ -285,3 +285,9 @@ def unescape(text: str) -> str:
         text.encode(),
     )
     return escaped.decode(errors="replace")
+
+
+def escape(text: str) -> str:
+    return "".join(
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in text.encode()
+    )

@@ -43,6 +43,7 @@ class Function:
     instructions: tuple[Instruction, ...]
     jumps: Mapping[int, int]  # from the index of each branch to the index of its target
     labels: Mapping[int, str]
+    places: tuple[int, ...]  # each instruction's line in assembly, or its address in a code object
 
     def vgprs_named(self, among: range) -> int | None:
         """The greatest count in `among` whose last VGPR an operand ends with."""

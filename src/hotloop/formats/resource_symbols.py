@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hotloop.errors import HotloopError
 
 _SET = re.compile(
-    r'^\t\.set "?(?:\.L)?(.*)\.(num_vgpr|num_agpr|numbered_sgpr|private_seg_size)"?, (.*)', re.MULTILINE
+    r'^\t\.set "?(?:\.L)?(.*?)\.(num_vgpr|num_agpr|numbered_sgpr|private_seg_size)"?, (.*)', re.MULTILINE
 )
 _OWN = re.compile(r"\d+")
 _METADATA = re.compile(
@@ -41,6 +41,10 @@ class Compiled:
     kernels: dict[str, str]  # the metadata of each, as text
     sections: dict[str, str]  # the rest of the metadata
     cu_mode: bool  # RDNA: a work-group stays on one compute unit
+
+    @property
+    def version(self) -> int:
+        return int(self.header.split()[-1])
 
 
 def read(text: str) -> Compiled:

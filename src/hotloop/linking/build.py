@@ -128,9 +128,13 @@ class Build:
         for name, vertex in self._lds_graph.vertices[unit].items() if unit in layout.units else ():
             if vertex.definition.kind == "kernel" and vertex in layout.sizes:
                 edit = found.get(name, Edit())
-                found[name] = replace(
-                    edit, attributes={**edit.attributes, names.LDS_SIZE: str(layout.sizes[vertex])}
-                )
+                changes = {**edit.attributes, names.LDS_SIZE: str(layout.sizes[vertex])}
+                if any(
+                    v in layout.addresses and not v.definition.lds_bytes for v in layout.variables[vertex]
+                ):
+                    edit = replace(edit, dynamic_lds=layout.sizes[vertex])
+                    changes["amdgpu-no-implicitarg-ptr"] = None  # the metadata lists it among these
+                found[name] = replace(edit, attributes=changes)
             elif (variable := self._lds_graph.resolve(unit, name)) in layout.addresses:
                 found[name] = Edit(
                     address=layout.addresses[variable], is_dynamic=not variable.definition.lds_bytes

@@ -66,6 +66,10 @@ class CallTree:
                 reach.doubts.append(
                     f"{path[-1]} reaches {usage.unreadable:#x}, where there is no known instruction."
                 )
+            if any(call.target is None for call in usage.calls.values()) and not self._taken:
+                reach.doubts.append(
+                    f"{path[-1]} calls through a pointer, and no function's address is taken."
+                )
             undefined = (call.target for call in usage.calls.values() if isinstance(call.target, str))
             reach.doubts += (
                 f"{path[-1]} calls {name}, which is not in this code object." for name in undefined
@@ -105,18 +109,11 @@ class CallTree:
     @cached_property
     def _taken(self) -> list[int]:
         """Where a pointer may lead: to functions whose address is stored, or formed and not just called."""
-        found = set()
-        slots = set()
+        found = {target for target in self._image.pointers.values() if isinstance(target, int)}
         for address in self._image.functions:
             usage = self._usage(address)
             called = {call.target for call in usage.calls.values()}
             found |= usage.escaping | (usage.addresses - called)
-            slots |= usage.addresses
-        found |= {
-            target
-            for slot, target in self._image.pointers.items()
-            if isinstance(target, int) and slot not in slots
-        }
         return sorted(found & self._image.functions.keys() - self._kernels.keys())
 
     def _usage(self, address: int) -> Usage:

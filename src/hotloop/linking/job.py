@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePath
 
 from hotloop.errors import HotloopError
 from hotloop.experiment.workers import Progress, Workers
-from hotloop.files import StrPath, protect, write_atomically
+from hotloop.files import StrPath, protect, several, write_atomically
 from hotloop.formats import bounds as names
 from hotloop.linking import bounds, inputs
 from hotloop.linking.build import Build
@@ -19,6 +18,8 @@ from hotloop.linking.program import Program
 from hotloop.linking.result import Link, LinkedFunction
 from hotloop.targets.processors import processor
 from hotloop.toolchain.discovery import Toolchains
+
+_FIXED_LDS = "LDS has fixed addresses in this bitcode. Compile it with -mllvm -disable-promote-alloca-to-lds."
 
 
 def link(
@@ -34,7 +35,7 @@ def link(
     progress: Progress | None = None,
 ) -> Link:
     """Link bitcode, IR text and archives. With no `out` no code is made, and symbols may stay undefined."""
-    paths = [files] if isinstance(files, str | os.PathLike) else list(files)
+    paths = several(files)
     exports = dict.fromkeys([export] if isinstance(export, str) else export)
     workers = Workers(jobs, progress)
     protect(paths, [out])
@@ -65,8 +66,9 @@ def link(
             kernels=(),
             lds=(),
             reasons=reasons,
-            warnings=tuple(
-                f"{name} is undefined, so its callers may need anything." for name in program.undefined
+            warnings=(
+                *(f"{name} is undefined, so its callers may need anything." for name in program.undefined),
+                *[_FIXED_LDS] * bool(outputs and build.lds),
             ),
             files=(),
         )

@@ -173,11 +173,11 @@ class Code:
             case "s_movk_i32", [_Value(offset=number)]:
                 results = [_Value("number", signed(number & 0xFFFF, 16))]
             case "s_addk_i32" | "s_addk_co_i32", [_Value(offset=number)] if old := _read(values[0], state):
-                results = [_Value(old.base, old.offset + signed(number & 0xFFFF, 16))]
-            case name, [_Value() as a, _Value("number", number)] if name in _ADDS:
+                results = [_Value(old.base, old.offset + signed(number & 0xFFFF, 16))] * (old.base != "slot")
+            case name, [_Value() as a, _Value("number", number)] if name in _ADDS and a.base != "slot":
                 results = [_Value(a.base, a.offset + number)]
-            case "s_load_dwordx2" | "s_load_b64", [_Value("code", slot), *_] if slot in self._image.pointers:
-                results = [_Value("slot", slot)]
+            case "s_load_dwordx2" | "s_load_b64", [_Value("code", base), _Value("number", added)]:
+                results = [_Value("slot", base + added)] * (base + added in self._image.fixed)
             case "v_writelane_b32", [value, _Value("number", lane)] if written:
                 _write(state, ("v", written[0].first, lane), value)
                 return
@@ -201,7 +201,7 @@ class Code:
 
 def _read(operand: str, state: _State) -> _Value | None:
     """An address is known by its lower half."""
-    if (number := operands.integer(operand)) is not None:
+    if (number := 0 if operand == "null" else operands.integer(operand)) is not None:
         return _Value("number", signed(number & 0xFFFFFFFF, 32))
     named = operands.registers(operand)
     return state.get(("s", named[0].first)) if named and named[0].bank == "s" else None

@@ -15,6 +15,8 @@ from hotloop.linking.result import LinkedKernel
 from hotloop.targets import occupancy
 from hotloop.targets.processors import most_scratch, processor
 
+_ASSUMED_STACK = 16384  # what LLVM reserves for a stack with no bound, before code object version 5
+
 
 @dataclass(frozen=True, slots=True)
 class _Total:
@@ -52,14 +54,18 @@ def cover(
                 unit, name, Definition("kernel", calls_indirectly=True)
             )
             total = totals.get(vertex) or _total(graph, [vertex], compiled, totals)
+            is_fixed = module.version < 5
             if total.leaves_module:
+                stack = total.stack_bytes + _ASSUMED_STACK * (is_fixed and bool(total.unbounded))
                 needs = Resources(
-                    total.vgprs[0], total.agprs[0], total.sgprs[0], total.stack_bytes, bool(total.unbounded)
+                    total.vgprs[0], total.agprs[0], total.sgprs[0], stack, bool(total.unbounded)
                 )
                 result.needs[unit][name], entry = needs, _rewritten(entry, needs, cpu)
-            if total.unbounded:
+            if total.unbounded and name not in result.kernels:
                 result.warnings.append(
-                    f"Kernel {name} has a dynamic stack, as {total.unbounded}. Set the runtime's stack size."
+                    f"Kernel {name} may outgrow its stack, as {total.unbounded}. Use code object version 5."
+                    if is_fixed
+                    else f"Kernel {name} has a dynamic stack, as {total.unbounded}. Set its size at run time."
                 )
             if name in graph.vertices[unit] and name in result.kernels:
                 raise HotloopError(
@@ -74,12 +80,16 @@ def assembler_features(
     compiled: Mapping[Unit, Compiled], descriptors: Descriptors, cpu: str
 ) -> tuple[str, ...]:
     """Assembly does not say what its wave size is, and RDNA has two."""
-    versions = {module.header.split()[-1]: unit.name for unit, module in compiled.items()}
+    versions = {module.version: unit.name for unit, module in compiled.items()}
     if len(versions) > 1:
         mixed = ", ".join(f"{name} has {version}" for version, name in versions.items())
         raise HotloopError(f"the modules mix code object versions: {mixed}", fix="Compile all of them alike.")
     sizes = {resource_symbols.field(entry, "wavefront_size") for entry in descriptors.metadata.values()}
-    return ("+wavefrontsize64",) * (processor(cpu).is_rdna and "64" in sizes)
+    features = (
+        symbol.attributes.get("target-features", "") for unit in compiled for symbol in unit.symbols or ()
+    )
+    is_wave64 = "64" in sizes or any("+wavefrontsize64" in each for each in features)
+    return ("+wavefrontsize64",) * (processor(cpu).is_rdna and is_wave64)
 
 
 def _total(
@@ -87,14 +97,15 @@ def _total(
 ) -> _Total:
     own = []
     for vertex in component:
-        if vertex.name not in compiled[vertex.unit].functions:
+        if not any(module.functions for module in compiled.values()):
             raise HotloopError(
                 f"its assembly does not say what {vertex.name} uses",
                 file=vertex.unit.name,
                 fix="Linking needs LLVM 20 or later.",
             )
         place = f"{vertex.name} in {vertex.unit.name}"
-        own.append([(figure, place) for figure in compiled[vertex.unit].functions[vertex.name]])
+        # The back end deletes a function that needs instructions that the processor lacks.
+        own.append([(figure, place) for figure in compiled[vertex.unit].functions.get(vertex.name, [0] * 4)])
     edges = [(vertex, callee) for vertex in component for callee in graph.successors(vertex)]
     inside = set(component)
     below = [totals[callee] for _, callee in edges if callee not in inside]

@@ -174,7 +174,12 @@ class _Check:
                 )
         if reach.unbounded and not self._kernel.dynamic_stack:
             why, path = reach.unbounded
-            yield "scratch", f"it has no dynamic stack, and {path[-1]} {why}", path
+            if self._image.version > 4 or self.declared["scratch_bytes"] <= reach.most["scratch_bytes"][0]:
+                yield "scratch", f"it has no dynamic stack, and {path[-1]} {why}", path
+            else:
+                self.undecided.append(
+                    f"{self._kernel.name}: {path[-1]} {why}, and before version 5 a stack has a fixed size."
+                )
 
     def _lds(self, reach: Reach) -> _Found:
         if path := reach.without_lds:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hotloop.errors import HotloopError, about
-from hotloop.files import StrPath, same_file, write_atomically
+from hotloop.files import StrPath, same_file, several, write_atomically
 from hotloop.pipes import source as sources
 from hotloop.pipes.model import effects
 from hotloop.pipes.model.unfold import cores, unfold
@@ -112,7 +111,7 @@ def sync_stats(paths: StrPath | Iterable[StrPath], *, arch: str | None = None) -
     """Count the barriers in .pto files, and in those anywhere below folders."""
     files = []
     notes: list[str] = []
-    for path in _files([paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in _files(several(paths)):
         source = sources.read(path, arch)
         with about(source.name):
             files.append(_counted(source))

@@ -31,6 +31,10 @@ def for_terminal(study: Ablation, *, everything: bool) -> Iterator[Part]:
         yield from parts.compiler(each.compiled_by)
     yield from _body(study, everything)
     yield from parts.notes(study.notes)
+    if study.files:
+        yield Paragraph(
+            f"Wrote the assembly of {len(study.files)} variants to {PurePath(study.files[0]).parent}."
+        )
 
 
 def for_bug_report(study: Ablation, invocation: str, *, everything: bool) -> Iterator[Part]:

@@ -57,7 +57,19 @@ def show(tuning: Tuning) -> None:
         text.line(
             f"Wrote {', '.join(best)}" + (f"; other builds are in {Path(others[0]).parent}" if others else "")
         )
-    text.line("These are static counts. Nothing was timed, and values were not checked by running the code.")
+    _checks(tuning)
+    text.line("These are static counts. Nothing was timed.")
+
+
+def _checks(tuning: Tuning) -> None:
+    for check in tuning.checks:
+        text.line(f"On the CPU, with {check.launch}, every build of {check.kernel} gives the same bits.")
+        for warning in check.warnings:
+            text.line(f"  {warning}", "yellow")
+    kernels = [function.name for function in tuning.direct.functions if function.occupancy]
+    if unchecked := [name for name in kernels if all(check.kernel != name for check in tuning.checks)]:
+        which = f" for {', '.join(unchecked)}" * bool(tuning.checks)
+        text.line(f"Values were not checked{which}. --check LAUNCH runs each result on the CPU.")
 
 
 def _figures(tuning: Tuning) -> None:

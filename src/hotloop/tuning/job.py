@@ -13,14 +13,14 @@ from hotloop.experiment import subject as subjects
 from hotloop.experiment.round_trip import Rejected
 from hotloop.experiment.subject import CompileOptions
 from hotloop.experiment.workers import Progress, cores
-from hotloop.files import StrPath
+from hotloop.files import StrPath, several
 from hotloop.formats import content
 from hotloop.toolchain.base import JobFailed
 from hotloop.toolchain.discovery import Toolchains
 from hotloop.tuning import ranking
 from hotloop.tuning.builder import Builder
 from hotloop.tuning.output import ALTERNATIVES, OutputFolder
-from hotloop.tuning.package import package
+from hotloop.tuning.package import Packager
 from hotloop.tuning.plan import Plan
 from hotloop.tuning.result import Build, Failure, Interrupted, Tuning
 from hotloop.tuning.search import Limits, Search
@@ -31,6 +31,7 @@ def tune(
     file: StrPath,
     out: StrPath | None = None,
     *,
+    check: StrPath | Sequence[StrPath] = (),
     budget: int = 60,
     seed: int = 0,
     jobs: int | None = None,
@@ -43,7 +44,10 @@ def tune(
     respell: bool = False,
     progress: Progress | None = None,
 ) -> Tuning:
-    """Search for a better build of the LLVM IR in `file`, and write it to the folder `out`, if given."""
+    """Search for a better build of the LLVM IR in `file`, and write it to the folder `out`, if given.
+
+    Every build that is offered gives the direct compile's bits on the launch files in `check`.
+    """
     jobs = cores() if jobs is None else jobs
     limits = Limits(budget=budget, seed=seed, jobs=jobs, timeout=timeout, min_occupancy=min_occupancy)
     source = content.read(file)
@@ -51,11 +55,11 @@ def tune(
     with Toolchains(toolchain) as toolchains, about(source.name), _rare_garbage_collection():
         options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
         subject = subjects.load(source, toolchains, options)
-        search = Search(
-            Trials(Builder(subject, min_occupancy)), limits, progress or (lambda done, total: None)
-        )
+        builder = Builder(subject, min_occupancy)
+        packager = Packager(builder, toolchains, several(check), folder)
+        search = Search(Trials(builder), limits, progress or (lambda done, total: None))
         search.run()
-        tuning = _conclude(search, toolchains)
+        tuning = _conclude(search, packager)
     if folder:
         tuning = replace(tuning, files=_write(folder, tuning))
     if tuning.interrupted:
@@ -63,7 +67,7 @@ def tune(
     return tuning
 
 
-def _conclude(search: Search, toolchains: Toolchains) -> Tuning:
+def _conclude(search: Search, packager: Packager) -> Tuning:
     subject = search.trials.builder.subject
     failures = [trial.failure for trial in search.strategy.trials if trial.failure]
     builds: dict[Plan, Build | None] = {}
@@ -73,8 +77,8 @@ def _conclude(search: Search, toolchains: Toolchains) -> Tuning:
         for trial in trials:
             if trial.plan not in builds:
                 try:
-                    builds[trial.plan] = package(
-                        subject, toolchains, trial.changes, trial.figures, *search.trials.checked_build(trial)
+                    builds[trial.plan] = packager.package(
+                        trial.changes, trial.figures, *search.trials.checked_build(trial)
                     )
                 except (Rejected, JobFailed) as error:
                     if trial.plan == Plan():
@@ -103,6 +107,7 @@ def _conclude(search: Search, toolchains: Toolchains) -> Tuning:
         alternatives=tuple(build for _, build in zip(range(ALTERNATIVES), others, strict=False)),
         boundaries={place: trial.figures for place, trial in search.strategy.paying_boundaries().items()},
         compiles=search.compiles,
+        checks=packager.checks,
         failures=tuple(failures),
         notes=tuple(search.notes),
         interrupted=search.interrupted,

@@ -25,7 +25,8 @@ class OutputFolder:
             raise HotloopError(
                 "is not a folder that can be written to", file=existing, fix="Choose another --out."
             )
-        for file in (file for build in _BUILDS for file in self._files(build)):
+        self.files = [file for build in _BUILDS for file in self._files(build)]
+        for file in self.files:
             if file.is_dir() or any(same_file(file, kept) for kept in keep):
                 raise HotloopError("is in the way of an output", file=file, fix="Choose another --out.")
 

@@ -5,45 +5,63 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hotloop.errors import HotloopError
-from hotloop.experiment.subject import Subject
+from hotloop.files import StrPath
 from hotloop.toolchain.base import Action, Toolchain
 from hotloop.toolchain.discovery import HOW_TO_GET, Toolchains
 from hotloop.tuning import levers, recipe
+from hotloop.tuning.builder import Builder
+from hotloop.tuning.output import OutputFolder
 from hotloop.tuning.ranking import Figures
 from hotloop.tuning.recipe import Changes, Recipe
 from hotloop.tuning.result import Build
 
 
-def package(
-    subject: Subject,
-    toolchains: Toolchains,
-    changes: Changes,
-    figures: tuple[Figures, ...],
-    text: str,
-    account: Sequence[str],
-) -> Build:
-    toolchain, provenance = subject.toolchain, subject.provenance
-    made = Recipe(
-        input_sha256=subject.sha256,
-        stage=provenance.stage,
-        cpu=subject.cpu,
-        fp_fusion=provenance.fp_fusion,
-        toolchain=toolchain.identity,
-        changes=changes,
-        assembly_sha256=recipe.digest(text.encode()),
-    )
-    stock_options = None
-    if changes.mir is None and not provenance.proxy:
-        present = {name for kernel in subject.module.kernels for name in subject.module.attributes(kernel)}
-        stock_options = levers.stock_line(changes.settings, toolchain.identity.kind, present)
-    return Build(
-        functions=figures,
-        changes=tuple(account),
-        stock_options=stock_options,
-        assembly=text,
-        code_object=_linker(toolchain, toolchains).run(subject.job(Action.LINK, text)),
-        recipe=made.dumps(),
-    )
+class Packager:
+    def __init__(
+        self,
+        builder: Builder,
+        toolchains: Toolchains,
+        launches: Sequence[StrPath],
+        folder: OutputFolder | None,
+    ) -> None:
+        self._subject, self._toolchains = builder.subject, toolchains
+        self._references = []
+        if launches:
+            from hotloop.tuning.values import references  # NumPy loads slower than a repeated search runs
+
+            self._references = references(launches, builder, folder)
+        self.checks = tuple(reference.check for reference in self._references)
+
+    def package(
+        self, changes: Changes, figures: tuple[Figures, ...], text: str, account: Sequence[str]
+    ) -> Build:
+        for reference in self._references:
+            reference.require_same(text)
+        subject = self._subject
+        toolchain, provenance = subject.toolchain, subject.provenance
+        made = Recipe(
+            input_sha256=subject.sha256,
+            stage=provenance.stage,
+            cpu=subject.cpu,
+            fp_fusion=provenance.fp_fusion,
+            toolchain=toolchain.identity,
+            changes=changes,
+            assembly_sha256=recipe.digest(text.encode()),
+        )
+        stock_options = None
+        if changes.mir is None and not provenance.proxy:
+            present = {
+                name for kernel in subject.module.kernels for name in subject.module.attributes(kernel)
+            }
+            stock_options = levers.stock_line(changes.settings, toolchain.identity.kind, present)
+        return Build(
+            functions=figures,
+            changes=tuple(account),
+            stock_options=stock_options,
+            assembly=text,
+            code_object=_linker(toolchain, self._toolchains).run(subject.job(Action.LINK, text)),
+            recipe=made.dumps(),
+        )
 
 
 def _linker(toolchain: Toolchain, toolchains: Toolchains) -> Toolchain:

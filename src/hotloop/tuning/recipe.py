@@ -80,7 +80,7 @@ def digest(data: bytes) -> str:
 
 def read(path: StrPath) -> Recipe:
     with about(path):
-        fields = Fields.parse(content.read(path), "a recipe")
+        fields = Fields.parse(content.read(path, expected="a recipe"), "a recipe")
         if "format" not in fields or fields.get("format", str) != FORMAT:
             raise HotloopError(
                 "is not a hotloop recipe", fix="Give the recipe.json that `hotloop tune` wrote."

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hotloop.errors import HotloopError, about
 from hotloop.experiment import subject as subjects
 from hotloop.experiment.round_trip import Rejected
-from hotloop.files import StrPath
+from hotloop.files import StrPath, several
 from hotloop.formats import content
 from hotloop.toolchain.base import JobFailed, Toolchain
 from hotloop.toolchain.discovery import Toolchains
 from hotloop.tuning import recipe
 from hotloop.tuning.builder import Builder
 from hotloop.tuning.output import OutputFolder
-from hotloop.tuning.package import package
+from hotloop.tuning.package import Packager
 from hotloop.tuning.recipe import Changes, Recipe
 from hotloop.tuning.result import Build, Tuning
 
@@ -27,6 +28,7 @@ def replay(
     recipe_file: StrPath,
     out: StrPath | None = None,
     *,
+    check: StrPath | Sequence[StrPath] = (),
     toolchain: str = "auto",
     mcpu: str | None = None,
 ) -> Tuning:
@@ -48,10 +50,11 @@ def replay(
         )
         subject = subjects.load(source, toolchains, options)
         builder = Builder(subject)
+        packager = Packager(builder, toolchains, several(check), folder)
 
         def build(changes: Changes) -> Build:
             text, account = builder.checked_build(changes)
-            return package(subject, toolchains, changes, builder.figures(text), text, account)
+            return packager.package(changes, builder.figures(text), text, account)
 
         direct = build(Changes({}))
         try:
@@ -68,6 +71,7 @@ def replay(
         best=best,
         direct=direct,
         compiles=1 + (2 if wanted.changes.mir is not None else bool(wanted.changes.settings)),
+        checks=packager.checks,
         files=folder.write({"best": best}) if folder else (),
     )
 

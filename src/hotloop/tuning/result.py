@@ -19,6 +19,16 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Check:
+    """A launch on which every build gave the direct compile's bits."""
+
+    launch: str
+    kernel: str
+    outputs: tuple[int, ...]  # the arguments that were compared
+    warnings: tuple[str, ...]  # of what it does not reach
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Build:
     """One way to compile the input, checked and linked."""
 
@@ -42,6 +52,7 @@ class Tuning:
     alternatives: tuple[Build, ...] = ()
     boundaries: Mapping[str, tuple[Figures, ...]] = field(default_factory=dict)  # those that pay, by line
     compiles: int
+    checks: tuple[Check, ...] = ()
     failures: tuple[Failure, ...] = ()
     notes: tuple[str, ...] = ()
     interrupted: bool = False

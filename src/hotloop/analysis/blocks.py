@@ -1,0 +1,31 @@
+"""The control-flow graph of machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+from hotloop.formats.program import Function
+from hotloop.targets import mnemonics
+
+
+def basic_blocks(function: Function) -> dict[int, range]:
+    """The instructions of each block, by the index of its first."""
+    code = function.instructions
+    ends = (
+        index + 1
+        for index, instruction in enumerate(code)
+        if not mnemonics.falls_through(instruction.mnemonic)
+    )
+    starts = {0, len(code), *function.jumps.values(), *(branch + 1 for branch in function.jumps), *ends}
+    return {start: range(start, stop) for start, stop in pairwise(sorted(starts))}
+
+
+def successors(function: Function, blocks: Mapping[int, range]) -> dict[int, list[int]]:
+    found = {}
+    for start, block in blocks.items():
+        following = block.stop if mnemonics.falls_through(function.instructions[block[-1]].mnemonic) else None
+        found[start] = [
+            to for to in (following, function.jumps.get(block[-1])) if to is not None and to in blocks
+        ]
+    return found

@@ -1,0 +1,1 @@
+"""A CPU emulator for gfx942 and gfx950."""

@@ -1,0 +1,25 @@
+"""What each instruction does, written from AMD's CDNA3 and CDNA4 ISA documents and LLVM's definitions.
+
+Each module has a table from mnemonics to families. A family decodes one instruction into a step.
+"""
+
+from __future__ import annotations
+
+from hotloop.emulate.decoder import Decoder, Family
+from hotloop.emulate.faults import Unsupported
+from hotloop.emulate.isa import control, conversions, floats, integers, lanes, lds, matrix, scalars, vmem
+from hotloop.emulate.op import Op
+from hotloop.formats.image import Image, Statement
+
+FAMILIES: dict[str, Family] = {
+    name: family
+    for module in (control, conversions, floats, integers, lanes, lds, matrix, scalars, vmem)
+    for name, family in module.TABLE.items()
+}
+
+
+def decode(statement: Statement, image: Image) -> Op:
+    decoder = Decoder(statement, image)
+    if decoder.op.name not in FAMILIES:
+        raise Unsupported
+    return decoder.finish(FAMILIES[decoder.op.name](decoder))
