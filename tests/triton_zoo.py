@@ -130,6 +130,20 @@ def matmul(cpu, dtype, size, step, precision="ieee"):
 
 
 @triton.jit
+def _thin_matmul(A, B, C, M: tl.constexpr, N: tl.constexpr):
+    m, n, k = tl.arange(0, M), tl.arange(0, N), tl.arange(0, 64)
+    a, b = tl.load(A + m[:, None] * 64 + k[None, :]), tl.load(B + k[:, None] * N + n[None, :])
+    tl.store(C + m[:, None] * N + n[None, :], tl.dot(a, b))
+
+
+@member(rows=(4, 64), columns=(64, 4))
+def thin_matmul(cpu, m, n):
+    a, b = wide(*(inputs := normals(np.float16, (m, 64), (64, n))))
+    case = Case([*inputs, np.zeros((m, n), np.float32)], {2: a @ b}, snr_db=120)
+    return _thin_matmul, case, {"M": m, "N": n}, {}
+
+
+@triton.jit
 def _scaled_matmul(A, AScale, B, BScale, C, FORMAT: tl.constexpr, BYTES: tl.constexpr):
     m, k, blocks = tl.arange(0, 64), tl.arange(0, BYTES), tl.arange(0, 8)
     scales = m[:, None] * 8 + blocks[None, :]

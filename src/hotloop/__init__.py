@@ -28,6 +28,11 @@ if TYPE_CHECKING:
     from hotloop.pipes.result import SyncCheck, SyncOptimization, SyncStats
     from hotloop.timing.job import bench, bench_outputs, bench_samples
     from hotloop.timing.result import Timing
+    from hotloop.triage.batch import tune_folder
+    from hotloop.triage.result import FolderTuning, Scan
+    from hotloop.triage.scan import scan
+    from hotloop.triton_plugin.hook import Recipes, RecipeWarning, use_recipes
+    from hotloop.triton_plugin.kernel import TritonKernel, from_triton
     from hotloop.tuning.job import tune
     from hotloop.tuning.replay import replay
     from hotloop.tuning.result import Build, Interrupted, Tuning
@@ -40,16 +45,21 @@ __all__ = [
     "Diff",
     "Doctor",
     "Equivalence",
+    "FolderTuning",
     "HotloopError",
     "Interrupted",
     "Link",
+    "RecipeWarning",
+    "Recipes",
     "Run",
+    "Scan",
     "Stats",
     "Summary",
     "SyncCheck",
     "SyncOptimization",
     "SyncStats",
     "Timing",
+    "TritonKernel",
     "Tuning",
     "Undecided",
     "Verification",
@@ -60,10 +70,12 @@ __all__ = [
     "diff",
     "doctor",
     "equiv",
+    "from_triton",
     "link",
     "mfma",
     "replay",
     "run",
+    "scan",
     "stats",
     "summary_show",
     "summary_write",
@@ -71,6 +83,8 @@ __all__ = [
     "sync_optimize",
     "sync_stats",
     "tune",
+    "tune_folder",
+    "use_recipes",
     "verify",
 ]
 
@@ -94,6 +108,11 @@ _HOMES = {
     "pipes.result": ("SyncCheck", "SyncOptimization", "SyncStats"),
     "timing.job": ("bench", "bench_outputs", "bench_samples"),
     "timing.result": ("Timing",),
+    "triage.batch": ("tune_folder",),
+    "triage.result": ("FolderTuning", "Scan"),
+    "triage.scan": ("scan",),
+    "triton_plugin.hook": ("RecipeWarning", "Recipes", "use_recipes"),
+    "triton_plugin.kernel": ("TritonKernel", "from_triton"),
     "tuning.job": ("tune",),
     "tuning.replay": ("replay",),
     "tuning.result": ("Build", "Interrupted", "Tuning"),

@@ -14,6 +14,8 @@ from typing import Any
 from hotloop.errors import HotloopError
 from hotloop.files import write_atomically
 
+ENTRIES, FAILURES, KERNELS = "entries", "failures", "kernels"
+
 
 def folder() -> Path:
     if chosen := os.environ.get("HOTLOOP_CACHE"):
@@ -39,16 +41,19 @@ def code_version(package: str = "") -> str:
 
 
 def load(name: str) -> bytes | None:
-    """An entry, or None if it is missing or fails zlib's checksum."""
+    """An entry, or None if it is missing, fails zlib's checksum or was stored under another name."""
     try:
-        return zlib.decompress(_path(name).read_bytes())
+        stored = zlib.decompress(_path(name).read_bytes())
     except (OSError, zlib.error):
         return None
+    with contextlib.suppress(OSError):
+        os.utime(_path(name))  # pruning goes by the last use
+    return stored[len(name) :] if stored.startswith(name.encode()) else None
 
 
 def store(name: str, data: bytes) -> None:
     with contextlib.suppress(HotloopError):  # a full or read-only cache costs only time
-        write_atomically(_path(name), zlib.compress(data, 1))
+        write_atomically(_path(name), zlib.compress(name.encode() + data, 1))
 
 
 def load_json(name: str) -> Any:
@@ -61,4 +66,9 @@ def store_json(name: str, value: object) -> None:
 
 
 def _path(name: str) -> Path:
-    return folder() / "entries" / name[:2] / name[2:]
+    return folder() / ENTRIES / name[:2] / name[2:]
+
+
+def place(part: str, name: str) -> Path:
+    """A folder for files that users open: a reproducer, or a kernel's IR."""
+    return folder() / part / name[:16]

@@ -36,3 +36,5 @@ def about(file: object) -> Iterator[None]:
     except HotloopError as error:
         error.file = error.file or str(file)
         raise
+    except RecursionError as error:
+        raise HotloopError("is nested too deeply", file=file) from error

@@ -4,20 +4,48 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, about
 
 StrPath = str | os.PathLike[str]
+
+MOST_BYTES = 1 << 30
+_CHUNK = 1 << 20
+
+
+def name_of(path: StrPath) -> str:
+    return "<stdin>" if path == "-" else os.fspath(path)
 
 
 def read_bytes(path: StrPath) -> bytes:
     """The contents of a file, or of standard input for `-`."""
     try:
-        return sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        with about(name_of(path)):
+            if path == "-":
+                return _all_of(sys.stdin.buffer)
+            if Path(path).stat().st_size > MOST_BYTES:
+                raise too_large(MOST_BYTES)
+            with Path(path).open("rb") as file:
+                return _all_of(file)
     except OSError as error:
-        raise HotloopError(f"cannot be read: {error.strerror}", file=path) from error
+        raise HotloopError(f"cannot be read: {error.strerror}", file=name_of(path)) from error
+
+
+def too_large(limit: int) -> HotloopError:
+    return HotloopError(f"is larger than the limit of {limit >> 20:,} MiB", fix="Give a part of it.")
+
+
+def _all_of(file: BinaryIO) -> bytes:
+    """A pipe does not say how much it holds."""
+    chunks: list[bytes] = []
+    while chunk := file.read(_CHUNK):
+        chunks.append(chunk)
+        if len(chunks) * _CHUNK > MOST_BYTES:
+            raise too_large(MOST_BYTES)
+    return b"".join(chunks)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -32,6 +60,15 @@ def write_atomically(path: Path, data: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise HotloopError(f"cannot be written: {error.strerror}", file=path) from error
+
+
+def require_folder(path: Path, option: str) -> None:
+    """One that exists or can be made. Checked before long work, so that no result is lost to a bad path."""
+    existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise HotloopError(
+            "is not a folder that can be written to", file=existing, fix=f"Choose another {option}."
+        )
 
 
 def same_file(a: StrPath, b: StrPath) -> bool:
@@ -54,3 +91,11 @@ def protect(inputs: Iterable[StrPath], outputs: Iterable[StrPath | None]) -> Non
 def several(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
     """One path is not a sequence of letters."""
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def below(folder: StrPath) -> Iterator[list[Path]]:
+    """The ordinary files of a folder, and of each below it, in order. Hidden ones are left out."""
+    for root, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(root, name) for name in sorted(names) if not name.startswith("."))
+        yield list(filter(os.path.isfile, paths))

@@ -5,7 +5,7 @@ import pytest
 
 import hotloop
 from formulas import Case
-from helpers import hotloop_command, run, write
+from helpers import compiled, hotloop_command, run, write
 from hotloop.toolchain.base import Action
 
 # The body starts on line 10, with the buffer in s[2:3] and each lane's offset in v1. It leaves its result in v2.
@@ -57,6 +57,14 @@ def files(embedded, tmp_path):
     [
         ("v_add_u32_e32 v2, v0, v3", "unwritten", 10, "reads v3"),
         ("v_mov_b32_e32 v4, v5; v_add_u32_e32 v2, s9, v0", "unwritten", 11, "reads s9"),
+        ("v_sub_u32_e32 v2, v3, v4", "unwritten", 10, "reads v3"),
+        ("s_cmp_gt_i32 s9, 0; s_cselect_b32 s4, 1, 2; v_mov_b32_e32 v2, s4", "unwritten", 10, "reads s9"),
+        (
+            "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 0; s_getreg_b32 s4, hwreg(HW_REG_MODE, 4, 2); v_mov_b32_e32 v2, s4",
+            "wait-states",
+            11,
+            "needs 2 wait states",
+        ),
         ("v_max_f32_e32 v2, 1.0, v3", "unwritten", 10, "reads v3"),
         ("s_mov_b64 exec, 15; v_mov_b32_e32 v2, 1; s_mov_b64 exec, -1", "unwritten", 13, "reads v2"),
         ("ds_read_b32 v2, v1; s_waitcnt lgkmcnt(0)", "unwritten", 10, "LDS that was never written"),
@@ -102,6 +110,16 @@ def test_a_fault_has_its_kind_and_its_line(body, kind, line, words, files):
     ("body", "expected"),
     [
         ("v_and_b32_e32 v2, 0, v3", 0),
+        ("v_mov_b32_e32 v4, v3; v_sub_u32_e32 v2, v4, v3", 0),
+        ("v_mov_b32_e32 v2, /* five */ 5; /* v_mov_b32_e32 v2, 6 */", 5),
+        (
+            "s_mov_b32 m0, 0; s_set_gpr_idx_on 3, gpr_idx(DST); s_set_gpr_idx_off; v_mov_b32_e32 v2, m0",
+            0x8003,
+        ),
+        (
+            "v_cvt_f16_u16_e32 v3, v0; v_mov_b32_e32 v4, 0x3c00; v_mov_b32_e32 v2, 0; s_nop 1; v_dot2c_f32_f16_dpp v2, v3, v4 row_mirror; s_nop 2",
+            np.float32(np.arange(128) ^ 15).view(np.int32),
+        ),
         ("v_mov_b32_e32 v4, v5; v_mov_b32_e32 v2, 7", 7),
         (f"{LOAD}; global_store_dword v1, v0, s[2:3]; s_waitcnt vmcnt(1)", VALUES),
         (f"{MFMA}; s_nop 6; v_accvgpr_read_b32 v2, a0", 0x3F800000),
@@ -139,12 +157,20 @@ def test_instructions_count_once_for_each_wave(files):
     [
         ("v_cubeid_f32 v2, v0, v0, v0", "v_cubeid_f32 is not"),
         ("v_add_f32_e64 v2, v0, v0 mul:2", "v_add_f32_e64 with mul"),
+        ("v_mov_b32_e32 v2, 8 +4", "v_mov_b32_e32 with +4"),
+        (".long 0x7e040285", "gives an instruction as raw bytes"),
+        (".fill 1, 4, 0x7e040285", "gives an instruction as raw bytes"),
+        (".set n, 1; v_mov_b32_e32 v2, n; .set n, 2", "v_mov_b32_e32: gives n several values"),
     ],
 )
 def test_what_is_not_implemented_is_never_skipped(body, words, files, tmp_path):
     kernel, launch = files(body)
     done = hotloop_command("run", kernel, "--launch", launch, "--out", tmp_path / "out")
-    assert done.returncode == 3 and f"k.s:10: {words}" in done.stderr and not (tmp_path / "out").exists()
+    assert (
+        done.returncode == 3
+        and f"k.s:{10 + body.startswith('.set')}: {words}" in done.stderr
+        and not (tmp_path / "out").exists()
+    )
 
 
 def test_the_command_writes_each_buffer_and_exits_with_1_on_a_fault(files, tmp_path):
@@ -153,3 +179,36 @@ def test_the_command_writes_each_buffer_and_exits_with_1_on_a_fault(files, tmp_p
     assert np.load(tmp_path / "out/arg0.npy").tolist() == [5] * 128
     done = hotloop_command("run", files(LOAD)[0], "--launch", launch)
     assert done.returncode == 1 and "line 11" in done.stdout
+
+
+@pytest.mark.parametrize("body", [".if 0; s_trap 2; .endif", "/*; s_trap 2; */"])
+def test_text_that_only_an_assembler_can_read_is_refused(body, files):
+    with pytest.raises(hotloop.HotloopError, match="cannot be told from the text") as caught:
+        hotloop.run(*files(body))
+    assert caught.value.line == 10
+
+
+def test_only_what_is_stored_counts_as_output(files, tmp_path):
+    def compared(*bodies):
+        a, launch = files(bodies[0], block=4)
+        return hotloop.equiv(a.rename(tmp_path / "a.s"), files(bodies[1], block=4)[0], launch)
+
+    assert compared("v_mov_b32_e32 v2, 0", "v_mov_b32_e32 v2, 0").verdict == "inconclusive"
+    [output] = compared("v_mov_b32_e32 v2, 10", "v_mov_b32_e32 v2, 11").outputs
+    assert (output.agreement.shape, output.agreement.snr_db) == ((4,), pytest.approx(20))
+    [warning] = compared("v_mov_b32_e32 v2, 1; s_barrier", "v_mov_b32_e32 v2, 1").warnings
+    assert "pass 1 and 0 barriers" in warning
+
+
+def test_nans_are_seen_in_the_bits_of_bf16(files, tmp_path):
+    kernel, _ = files("v_mov_b32_e32 v2, 0x7fc07fc0")
+    launch = Case([np.ones(256, np.uint16)], {}, block=128).write(tmp_path)
+    assert hotloop.equiv(kernel, kernel, launch).verdict == "inconclusive"
+
+
+def test_a_store_to_a_variable_is_named(embedded, tmp_path):
+    source = """target triple = "amdgcn-amd-amdhsa"
+        @last = protected addrspace(1) global i32 0
+        define amdgpu_kernel void @k(i32 %n) { store i32 %n, ptr addrspace(1) @last ret void }"""
+    kernel = write(tmp_path / "k.s", compiled(embedded, source, "gfx942"))
+    assert "own variables" in hotloop.run(kernel, Case([3], {}, block=64).write(tmp_path)).warnings[-1]

@@ -22,7 +22,8 @@ def test_a_stored_recipe_still_gives_its_assembly(attention):
         hashlib.sha256(replay(attention, VERSION_1).best.assembly.encode()).hexdigest()
         == stored["assembly_sha256"]
     )
-    assert json.loads(recipe.read(VERSION_1).dumps()) == stored
+    stored["input"] |= {"kernels": [], "code_sha256": ""}
+    assert json.loads(recipe.read(VERSION_1).dumps()) == stored | {"code_sha256": ""}
 
 
 numbers = st.frozensets(st.integers(0, 40))

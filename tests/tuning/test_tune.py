@@ -136,10 +136,10 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_run_resumes(attention, tmp_pa
         < 400
     )
 
-    kept = {path: path.stat().st_mtime_ns for path in empty_cache.glob("entries/*/*")}
+    kept = {path: path.stat().st_ino for path in empty_cache.glob("entries/*/*")}
     resumed = json.loads(hotloop_command(*arguments).stdout)
     assert not resumed["interrupted"] and resumed["compiles"] > result["compiles"]
-    assert all(path.stat().st_mtime_ns == written for path, written in kept.items())
+    assert all(path.stat().st_ino == written for path, written in kept.items())
 
 
 def test_a_library_caller_gets_the_result_with_the_interrupt(llvm, tiles):

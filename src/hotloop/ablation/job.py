@@ -70,7 +70,7 @@ def ablate(
     request = _Request(
         metrics=_listed(metric), reduce=reduce, reduce_seconds=reduce_seconds, workers=Workers(jobs, progress)
     )
-    source = content.read(file)
+    source = content.read(file, mcpu)
     with ExitStack() as stack, about(source.name):
         toolchains = stack.enter_context(Toolchains(toolchain))
         rig = _rig(subjects.load(source, toolchains, options))
@@ -78,7 +78,7 @@ def ablate(
             if other_toolchain not in (None, toolchain):
                 toolchains = stack.enter_context(Toolchains(str(other_toolchain)))
             if is_comparison:
-                second = source if other is None else content.read(other)
+                second = source if other is None else content.read(other, mcpu)
                 result = _compare(rig, _rig(subjects.load(second, toolchains, options)), request)
             else:
                 result = _study(rig, _listed(site), only_list, insert, group, request)
@@ -162,7 +162,7 @@ def _study(
 
 
 def _compare(first: Rig, second: Rig, request: _Request) -> Ablation:
-    if request.reduce is not None and first.subject.sha256 != second.subject.sha256:
+    if request.reduce is not None and first.subject.content.sha256 != second.subject.content.sha256:
         raise HotloopError("two inputs cannot be reduced together", fix="Drop --reduce, or give one input.")
     a, b = (
         Build(name, rig, rig.subject.source.text, rig.subject.module.text, _measured(rig))
@@ -265,7 +265,7 @@ def _reduced(
 def _input(subject: Subject) -> Input:
     return Input(
         file=subject.name,
-        sha256=subject.sha256,
+        sha256=subject.content.sha256,
         cpu=subject.cpu,
         compiled_by=subject.provenance,
         commands=subject.commands(Action.COMPILE, ()),

@@ -88,7 +88,7 @@ def measure(
     kernels = tuple(
         _kernel(kernel, functions.pop(kernel.name, None), program, dynamic_lds) for kernel in program.kernels
     )
-    return kernels, tuple(_function(function, cpu, "s[0:3]") for function in functions.values())
+    return kernels, tuple(_function(function, cpu, None) for function in functions.values())
 
 
 def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic_lds: int) -> KernelStats:
@@ -105,8 +105,7 @@ def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic
     waves, limits = occupancy(cpu, footprint, granular=program.versioned_triple)
     code = FunctionStats(name=kernel.name, total=None, in_loops=None, loops=(), lines=())
     if function:
-        has_scratch = kernel.scratch_bytes or kernel.dynamic_stack
-        code = _function(function, cpu, function.scratch_descriptor() if has_scratch else None)
+        code = _function(function, cpu, kernel)
     return KernelStats(
         name=kernel.name,
         total=code.total,
@@ -134,11 +133,10 @@ def _vgprs(kernel: Kernel, function: Function | None, cpu: Processor) -> int:
     return function.vgprs_named(range(max(least, 1), most + 1)) or most
 
 
-def _function(function: Function, cpu: Processor, scratch_descriptor: str | None) -> FunctionStats:
+def _function(function: Function, cpu: Processor, kernel: Kernel | None) -> FunctionStats:
     code = function.instructions
-    scratch = None if cpu.scratch_instructions else scratch_descriptor
     names = [instruction.mnemonic for instruction in code]
-    classes = list(map(mnemonics.classes, [_as_scratch_op(i, scratch) for i in code] if scratch else names))
+    classes = _classes(function, cpu, kernel)
     matrix_ops = {index: shape for index, shape in enumerate(map(mnemonics.matrix_shape, names)) if shape}
     blocks = basic_blocks(function)
     loops = find_loops(successors(function, blocks), 0) if code else []
@@ -168,8 +166,26 @@ def _function(function: Function, cpu: Processor, scratch_descriptor: str | None
         total=count(range(len(code))),
         in_loops=count(looped),
         loops=tuple(describe(loop.header, loop.depth, inside(loop.blocks)) for loop in loops),
-        lines=_lines(code, classes, set(looped)),
+        lines=_lines(function, classes, set(looped)),
     )
+
+
+def classified(program: Program, name: str) -> tuple[list[tuple[str, ...]], set[int]]:
+    """The classes of each instruction of a function, and which of them are in loops."""
+    function = (program.functions or {})[name]
+    kernel = next((kernel for kernel in program.kernels if kernel.name == name), None)
+    blocks = basic_blocks(function)
+    loops = find_loops(successors(function, blocks), 0) if function.instructions else []
+    looped = {index for loop in loops for block in loop.blocks for index in blocks[block]}
+    return _classes(function, processor(program.cpu), kernel), looped
+
+
+def _classes(function: Function, cpu: Processor, kernel: Kernel | None) -> list[tuple[str, ...]]:
+    code = function.instructions
+    if cpu.scratch_instructions or (kernel and not kernel.scratch_bytes and not kernel.dynamic_stack):
+        return [mnemonics.classes(instruction.mnemonic) for instruction in code]
+    descriptor = function.scratch_descriptor() if kernel else "s[0:3]"
+    return [mnemonics.classes(_as_scratch_op(instruction, descriptor)) for instruction in code]
 
 
 def _as_scratch_op(instruction: Instruction, descriptor: str) -> str:
@@ -177,14 +193,9 @@ def _as_scratch_op(instruction: Instruction, descriptor: str) -> str:
     return instruction.mnemonic.replace("buffer_", "scratch_") if uses_scratch else instruction.mnemonic
 
 
-def _lines(
-    code: Sequence[Instruction], classes: Sequence[Sequence[str]], looped: set[int]
-) -> tuple[LineStats, ...]:
+def _lines(function: Function, classes: Sequence[Sequence[str]], looped: set[int]) -> tuple[LineStats, ...]:
     charged: dict[SourceLine, Counter[str]] = defaultdict(Counter)
-    # Spill code and copies often have no line of their own. They serve the instruction after them.
-    source = None
-    for index in reversed(range(len(code))):
-        source = code[index].source or source
+    for index, source in enumerate(function.charged_lines()):
         if source and classes[index] and (name := classes[index][0]) in ("scratch_ops", "moves"):
             charged[source][name] += 1
             charged[source][f"loop_{name}"] += index in looped

@@ -12,7 +12,7 @@ from hotloop.experiment.disassembly import disassembled
 from hotloop.experiment.provenance import Provenance
 from hotloop.experiment.round_trip import Rejected
 from hotloop.experiment.subject import CompileOptions
-from hotloop.formats import assembly, inline_asm, llvm_ir, mir
+from hotloop.formats import assembly, inline_asm, listing, llvm_ir, mir
 from hotloop.formats.content import Content, Kind
 from hotloop.toolchain.discovery import Toolchains
 
@@ -27,6 +27,8 @@ class Other:
         with about(source.name):
             if source.kind is Kind.ASSEMBLY:
                 program = assembly.parse(source.text, options.mcpu)
+            elif source.kind is Kind.LISTING:
+                program = listing.parse(source.text, options.mcpu)
             elif source.kind is Kind.CODE_OBJECT:
                 program = disassembled(source, "auto")
                 if program.functions is None:
@@ -92,7 +94,9 @@ class Other:
             yield "The two have different numbers of MFMAs, so they differ in more than their allocation."
         if cpu and cpu != self._cpu:
             yield f"The second is for {self._cpu}, not {cpu}."
-        if self._source.kind is Kind.CODE_OBJECT:
+        if self._source.kind is Kind.LISTING:
+            yield "A listing does not state its scratch size, which is estimated from the code."
+        if self._source.kind in (Kind.CODE_OBJECT, Kind.LISTING):
             yield "A code object does not show which MFMAs came from inline assembly."
         if not self._compiled_by:
             yield "The second was not compiled here, so its compiler and options may differ."

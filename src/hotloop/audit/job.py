@@ -43,8 +43,8 @@ def mfma(
     """Explain where each MFMA accumulator in LLVM IR or MIR ends up, and which pass owns that."""
     options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
     workers = Workers(jobs, progress)
-    source = content.read(file)
-    second = None if against is None else content.read(against)
+    source = content.read(file, mcpu)
+    second = None if against is None else content.read(against, mcpu)
     with Toolchains(toolchain) as toolchains, about(source.name):
         evidence = gather(source, toolchains, options, sched_strategy)
         other = second and Other(second, toolchains, options, sched_strategy)

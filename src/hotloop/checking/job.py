@@ -56,7 +56,7 @@ def equiv(
 
 
 def _image(file: StrPath, toolchain: str, mcpu: str | None) -> Image:
-    source = content.read(file)
+    source = content.read(file, mcpu)
     with about(source.name):
         if source.kind is Kind.ASSEMBLY:
             found = image.of_assembly(source.name, source.text, mcpu)

@@ -11,14 +11,17 @@ from hotloop.cli.ablate import ablate
 from hotloop.cli.bench import bench
 from hotloop.cli.check import equiv, run
 from hotloop.cli.link import link, summary, verify
-from hotloop.cli.measure import diff, doctor, stats
+from hotloop.cli.measure import diff, scan, stats
 from hotloop.cli.mfma import mfma
+from hotloop.cli.setup import cache, completion, doctor
 from hotloop.cli.sync import sync
-from hotloop.cli.tune import tune
+from hotloop.cli.tune import demo, tune
+
+_KERNELS = (scan, stats, diff, tune, run, equiv, mfma, ablate, bench)
 
 
 @click.group(
-    commands=[tune, run, equiv, mfma, ablate, bench, link, summary, verify, sync, stats, diff, doctor],
+    commands=[*_KERNELS, link, summary, verify, sync, demo, doctor, cache, completion],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hotloop")
@@ -27,4 +30,8 @@ def main(debug: bool) -> None:
     """Measure, explain and fix what a compiler's back end did to an accelerator kernel.
 
     Exit status: 0 fine, 1 a finding, 2 bad input or usage, 3 could not decide.
+
+    \b
+    Example:
+      hotloop demo
     """

@@ -7,7 +7,16 @@ from typing import Any
 import click
 
 import hotloop
-from hotloop.cli.common import Command, input_options, invocation, jobs_option, markdown_option, print_json
+from hotloop.cli.common import (
+    Command,
+    html_option,
+    input_options,
+    invocation,
+    jobs_option,
+    markdown_option,
+    present,
+    write_page,
+)
 
 
 @click.command(cls=Command)
@@ -46,6 +55,7 @@ from hotloop.cli.common import Command, input_options, invocation, jobs_option, 
 )
 @click.option("--all", "everything", is_flag=True, help="List every row and count.")
 @markdown_option
+@html_option
 @jobs_option
 @click.option(
     "--toolchain",
@@ -56,7 +66,12 @@ from hotloop.cli.common import Command, input_options, invocation, jobs_option, 
 )
 @input_options
 def ablate(
-    toolchains: tuple[str, ...], everything: bool, markdown: bool, as_json: bool, **options: Any
+    toolchains: tuple[str, ...],
+    everything: bool,
+    markdown: bool,
+    html: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Find which part of an inline-asm boundary matters, and which pass owns it.
 
@@ -74,9 +89,8 @@ def ablate(
     options |= zip(("toolchain", "other_toolchain"), toolchains, strict=False)
     with progress_bar() as progress:
         result = hotloop.ablate(progress=progress, **options)
-    if as_json:
-        print_json(result)
-    elif markdown:
+    if markdown:
         click.echo(document.markdown(ablation.for_bug_report(result, invocation(), everything=everything)))
+        write_page(html, lambda: ablation.for_terminal(result, everything=True))
     else:
-        document.show(ablation.for_terminal(result, everything=everything))
+        present(result, ablation.for_terminal, as_json, html, everything=everything)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import hotloop
-from hotloop.cli.common import Command, Exit, print_json, toolchain_option
+from hotloop.cli.common import Command, Exit, present, toolchain_option
 
 
 def _launch_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -51,10 +51,10 @@ def run(context: click.Context, /, file: str, as_json: bool, **options: Any) -> 
     Example:
       hotloop run tuned/best.s --launch launch.json --out results
     """
-    from hotloop.report import checking, document
+    from hotloop.report import checking
 
     result = hotloop.run(file, **options)
-    print_json(result) if as_json else document.show(checking.of_run(result))
+    present(result, checking.of_run, as_json, None)
     context.exit(Exit.FINDING if result.faults else 0)
 
 
@@ -73,10 +73,10 @@ def equiv(context: click.Context, /, a: str, b: str, as_json: bool, **options: A
     Example:
       hotloop equiv tuned/others/direct.s tuned/best.s --launch launch.json
     """
-    from hotloop.report import checking, document
+    from hotloop.report import checking
 
     result = hotloop.equiv(a, b, **options)
-    print_json(result) if as_json else document.show(checking.of_equivalence(result))
+    present(result, checking.of_equivalence, as_json, None)
     context.exit(
         {"identical": 0, "close": 0, "inconclusive": Exit.UNDECIDED}.get(result.verdict, Exit.FINDING)
     )

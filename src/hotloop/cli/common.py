@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
-from pathlib import PurePath
-from typing import Any, TypeVar
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
 from hotloop.errors import HotloopError, Undecided
+
+if TYPE_CHECKING:
+    from hotloop.report.document import Part
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -40,6 +43,8 @@ class Command(click.Command):
         if ctx.params.get("markdown") and ctx.params["as_json"]:
             raise click.UsageError("Give --json or --markdown, not both.", ctx)
         try:
+            if ctx.params.get("html") is not None:
+                _check_page(ctx)
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
@@ -71,6 +76,12 @@ jobs_option = click.option(
     type=click.IntRange(min=1),
     metavar="N",
     help="Compiles at once (default: one for each core).",
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Compile on this Dask cluster. It needs the dask extra."
+)
+html_option = click.option(
+    "--html", type=click.Path(), metavar="FILE", help="Also write a page with pictures."
 )
 markdown_option = click.option("--markdown", is_flag=True, help="Print text for an upstream bug report.")
 
@@ -108,6 +119,45 @@ def print_json(result: object) -> None:
     from hotloop.report import as_json
 
     click.echo(as_json.dumps(result))
+
+
+def present(
+    result: object, parts: Callable[..., Iterable[Part]], as_json: bool, html: str | None, **how: bool
+) -> None:
+    """`parts(result, **how)` is its document. A page has room for every row."""
+    from hotloop.report import document
+
+    print_json(result) if as_json else document.show(parts(result, **how))
+    write_page(html, lambda: parts(result, **dict.fromkeys(how, True)))
+
+
+def write_page(html: str | None, parts: Callable[[], Iterable[Part]]) -> None:
+    if html is not None:
+        from hotloop.files import write_atomically
+        from hotloop.report.html.page import render
+
+        write_atomically(Path(html), render(parts()).encode())
+
+
+def _check_page(context: click.Context) -> None:
+    """Before the work starts. A page replaces no input, no output and nothing that is not a page."""
+    from hotloop.files import require_folder, same_file
+
+    page = Path(context.params["html"])
+    require_folder(page.parent, "--html")
+    if page.is_dir() or (
+        page.exists() and page.stat().st_size and page.suffix.lower() not in (".html", ".htm")
+    ):
+        raise HotloopError(
+            "is in the way of the page", file=page, fix="Give --html a name that ends in .html."
+        )
+    for option in (each for each in context.command.params if isinstance(each.type, click.Path)):
+        value = None if option.name == "html" else context.params.get(option.name or "")
+        for path in filter(None, value if isinstance(value, tuple) else [value]):
+            if same_file(path, page) or Path(path).absolute() == page.absolute():
+                raise HotloopError(
+                    "would be overwritten by the page", file=path, fix="Choose another --html."
+                )
 
 
 def invocation() -> str:

@@ -8,7 +8,15 @@ from typing import Any
 import click
 
 import hotloop
-from hotloop.cli.common import Command, Exit, jobs_option, print_json, toolchain_option
+from hotloop.cli.common import (
+    Command,
+    Exit,
+    html_option,
+    jobs_option,
+    present,
+    scheduler_option,
+    toolchain_option,
+)
 
 _all = click.option("--all", "everything", is_flag=True, help="List every row.")
 
@@ -34,12 +42,12 @@ def write(file: str, out: str | None, in_place: bool, as_json: bool) -> None:
     Example:
       hotloop summary write kernel.bc --in-place
     """
-    from hotloop.report import document, linking
+    from hotloop.report import linking
 
     if (out is None) != in_place or (in_place and file == "-"):
         raise click.UsageError("Give either -o FILE, or --in-place with a file.")
     result = hotloop.summary_write(file, out or file, overwrite=in_place)
-    print_json(result) if as_json else document.show(linking.of_summary(result))
+    present(result, linking.of_summary, as_json, None)
 
 
 @summary.command(cls=Command)
@@ -51,10 +59,10 @@ def show(file: str, as_json: bool) -> None:
     Example:
       hotloop summary show kernel.bc
     """
-    from hotloop.report import document, linking
+    from hotloop.report import linking
 
     result = hotloop.summary_show(file)
-    print_json(result) if as_json else document.show(linking.of_summary(result))
+    present(result, linking.of_summary, as_json, None)
 
 
 @click.command(cls=Command)
@@ -80,8 +88,10 @@ def show(file: str, as_json: bool) -> None:
 @click.option("--mcpu", metavar="CPU", help="The target, where the inputs name none.")
 @toolchain_option
 @jobs_option
+@scheduler_option
+@html_option
 @_all
-def link(dot: str | None, everything: bool, as_json: bool, **options: Any) -> None:
+def link(dot: str | None, html: str | None, everything: bool, as_json: bool, **options: Any) -> None:
     """Carry kernels' bounds across modules, compile each by itself, and link a correct code object.
 
     FILES are bitcode, IR text and archives of those.
@@ -91,7 +101,7 @@ def link(dot: str | None, everything: bool, as_json: bool, **options: Any) -> No
       hotloop link kernel.bc library.a -o program.hsaco --explain helper
     """
     from hotloop import files
-    from hotloop.report import document, linking
+    from hotloop.report import linking
     from hotloop.report.progress import progress_bar
 
     files.protect(options["files"], [dot])
@@ -99,12 +109,13 @@ def link(dot: str | None, everything: bool, as_json: bool, **options: Any) -> No
         result = hotloop.link(progress=progress, **options)
     if dot:
         files.write_atomically(Path(dot), linking.dot(result).encode())
-    print_json(result) if as_json else document.show(linking.of_link(result, everything=everything))
+    present(result, linking.of_link, as_json, html, everything=everything)
 
 
 @click.command(cls=Command)
 @click.argument("file", type=click.Path(allow_dash=True))
 @click.option("--dynamic-lds", type=click.IntRange(min=0), metavar="BYTES", help="What each launch adds.")
+@click.option("--mcpu", metavar="CPU", help="The target to take from a bundle.")
 @toolchain_option
 @_all
 def verify(everything: bool, as_json: bool, **options: Any) -> None:
@@ -114,8 +125,8 @@ def verify(everything: bool, as_json: bool, **options: Any) -> None:
     Example:
       hotloop verify program.hsaco
     """
-    from hotloop.report import document, linking
+    from hotloop.report import linking
 
     result = hotloop.verify(**options)
-    print_json(result) if as_json else document.show(linking.of_verification(result, everything=everything))
+    present(result, linking.of_verification, as_json, None, everything=everything)
     raise SystemExit(Exit.FINDING if result.problems else Exit.UNDECIDED if result.undecided else 0)

@@ -1,4 +1,4 @@
-"""`stats`, `diff` and `doctor`."""
+"""`stats`, `scan` and `diff`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,15 @@ from typing import Any
 import click
 
 import hotloop
-from hotloop.cli.common import Command, Exit, compile_options, print_json, toolchain_option
+from hotloop.cli.common import (
+    Command,
+    Exit,
+    compile_options,
+    html_option,
+    jobs_option,
+    present,
+    toolchain_option,
+)
 
 _dynamic_lds = click.option(
     "--dynamic-lds",
@@ -25,23 +33,44 @@ _everything = click.option(
 @click.argument("file", type=click.Path())
 @_everything
 @_dynamic_lds
+@html_option
 @compile_options
-def stats(file: str, everything: bool, as_json: bool, **options: Any) -> None:
+def stats(file: str, everything: bool, html: str | None, as_json: bool, **options: Any) -> None:
     """Count registers, spills and moves, loop by loop.
 
-    FILE is assembly, LLVM IR (text or bitcode) or a code object.
+    FILE is assembly, LLVM IR (text or bitcode), a code object or a listing of one.
 
     \b
     Example:
       hotloop stats kernel.amdgcn
     """
-    result = hotloop.stats(file, **options)
-    if as_json:
-        print_json(result)
-    else:
-        from hotloop.report.stats import show
+    from hotloop.report.stats import of_stats
 
-        show(result, everything=everything)
+    present(hotloop.stats(file, **options), of_stats, as_json, html, everything=everything)
+
+
+@click.command(cls=Command)
+@click.argument("folder", type=click.Path(), required=False)
+@click.option("--all", "everything", is_flag=True, help="List every kernel, not the first few.")
+@click.option("--mcpu", metavar="CPU", help="Take only this target, and assume it where a file names none.")
+@html_option
+@jobs_option
+@toolchain_option
+def scan(everything: bool, html: str | None, as_json: bool, **options: Any) -> None:
+    """Rank the kernels of a folder by what they lose in their loops.
+
+    FOLDER is a Triton cache (by default your own), a build folder, or a file with several modules.
+
+    \b
+    Example:
+      hotloop scan --html kernels.html
+    """
+    from hotloop.report.progress import progress_bar
+    from hotloop.report.triage import of_scan
+
+    with progress_bar("reading") as progress:
+        result = hotloop.scan(progress=progress, **options)
+    present(result, of_scan, as_json, html, everything=everything)
 
 
 @click.command(cls=Command)
@@ -58,8 +87,9 @@ def stats(file: str, everything: bool, as_json: bool, **options: Any) -> None:
 )
 @_everything
 @_dynamic_lds
+@html_option
 @compile_options
-def diff(a: str, b: str, everything: bool, as_json: bool, **options: Any) -> None:
+def diff(a: str, b: str, everything: bool, html: str | None, as_json: bool, **options: Any) -> None:
     """Show two builds side by side.
 
     Each is a file that `stats` takes, or that `stats --json` wrote.
@@ -68,30 +98,9 @@ def diff(a: str, b: str, everything: bool, as_json: bool, **options: Any) -> Non
     Example:
       hotloop diff baseline.json kernel.llir --fail-on scratch_bytes,loop_moves
     """
-    result = hotloop.diff(a, b, **options)
-    if as_json:
-        print_json(result)
-    else:
-        from hotloop.report.diff import show
+    from hotloop.report.diff import of_diff
 
-        show(result, everything=everything)
+    result = hotloop.diff(a, b, **options)
+    present(result, of_diff, as_json, html, everything=everything)
     if result.regressed or result.undecided:
         raise SystemExit(Exit.FINDING if result.regressed else Exit.UNDECIDED)
-
-
-@click.command(cls=Command)
-@toolchain_option
-def doctor(toolchain: str, as_json: bool) -> None:
-    """List the toolchains here, and what each can do.
-
-    \b
-    Example:
-      hotloop doctor --toolchain triton:/path/to/venv/bin/python
-    """
-    result = hotloop.doctor(toolchain)
-    if as_json:
-        print_json(result)
-    else:
-        from hotloop.report.doctor import show
-
-        show(result)

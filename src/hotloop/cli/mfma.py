@@ -7,7 +7,16 @@ from typing import Any
 import click
 
 import hotloop
-from hotloop.cli.common import Command, compile_options, invocation, jobs_option, markdown_option, print_json
+from hotloop.cli.common import (
+    Command,
+    compile_options,
+    html_option,
+    invocation,
+    jobs_option,
+    markdown_option,
+    present,
+    write_page,
+)
 
 
 @click.command(cls=Command)
@@ -26,9 +35,12 @@ from hotloop.cli.common import Command, compile_options, invocation, jobs_option
 )
 @click.option("--all", "everything", is_flag=True, help="List every family, rejection and live value.")
 @markdown_option
+@html_option
 @jobs_option
 @compile_options
-def mfma(file: str, everything: bool, markdown: bool, as_json: bool, **options: Any) -> None:
+def mfma(
+    file: str, everything: bool, markdown: bool, html: str | None, as_json: bool, **options: Any
+) -> None:
     """Explain where each MFMA accumulator ends up, and which pass owns that.
 
     FILE is LLVM IR, MIR from -stop-before=machine-scheduler, or a -print-before dump.
@@ -42,9 +54,8 @@ def mfma(file: str, everything: bool, markdown: bool, as_json: bool, **options: 
 
     with progress_bar() as progress:
         result = hotloop.mfma(file, progress=progress, **options)
-    if as_json:
-        print_json(result)
-    elif markdown:
+    if markdown:
         click.echo(document.markdown(audit.for_bug_report(result, invocation(), everything=everything)))
+        write_page(html, lambda: audit.for_terminal(result, everything=True))
     else:
-        document.show(audit.for_terminal(result, everything=everything))
+        present(result, audit.for_terminal, as_json, html, everything=everything)

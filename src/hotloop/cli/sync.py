@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import hotloop
-from hotloop.cli.common import Command, Exit, print_json
+from hotloop.cli.common import Command, Exit, html_option, present
 
 _arch = click.option(
     "--arch",
@@ -35,19 +35,19 @@ def sync() -> None:
     help="Only what the vendor states, or with PTOAS's exemptions too (the default).",
 )
 @_arch
+@html_option
 @click.option("--all", "everything", is_flag=True, help="Show every finding and warning.")
-def check(everything: bool, as_json: bool, **options: Any) -> None:
+def check(everything: bool, html: str | None, as_json: bool, **options: Any) -> None:
     """Say whether each function is safe (exit 0), unsafe (1) or unknown (3).
 
     \b
     Example:
       hotloop sync check kernel.pto --rules documented
     """
-    from hotloop.report import document
     from hotloop.report.sync import of_check
 
     result = hotloop.sync_check(**options)
-    print_json(result) if as_json else document.show(of_check(result, everything=everything))
+    present(result, of_check, as_json, html, everything=everything)
     raise SystemExit({"safe": 0, "unsafe": Exit.FINDING, "unknown": Exit.UNDECIDED}[result.verdict])
 
 
@@ -64,20 +64,20 @@ def check(everything: bool, as_json: bool, **options: Any) -> None:
     " rule, and moves tiles.",
 )
 @_arch
+@html_option
 @click.option("--explain", is_flag=True, help="Give the reason that each barrier was kept or dropped.")
 @click.option("--overwrite", is_flag=True, help="Let the output replace the input.")
-def optimize(explain: bool, as_json: bool, **options: Any) -> None:
+def optimize(explain: bool, html: str | None, as_json: bool, **options: Any) -> None:
     """Remove the PIPE_V barriers that are not needed. Unsafe input is refused (exit 1).
 
     \b
     Example:
       hotloop sync optimize kernel.pto -o fewer.pto --level balanced --explain
     """
-    from hotloop.report import document
     from hotloop.report.sync import of_optimization
 
     result = hotloop.sync_optimize(**options)
-    print_json(result) if as_json else document.show(of_optimization(result, explain=explain))
+    present(result, of_optimization, as_json, html, explain=explain)
     if not result.counters:
         raise SystemExit(Exit.FINDING)
 
@@ -85,15 +85,15 @@ def optimize(explain: bool, as_json: bool, **options: Any) -> None:
 @sync.command(cls=Command)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True))
 @_arch
-def stats(as_json: bool, **options: Any) -> None:
+@html_option
+def stats(html: str | None, as_json: bool, **options: Any) -> None:
     """Count barriers in the IR, and those that reach generated code, in files and folders.
 
     \b
     Example:
       hotloop sync stats kernels/
     """
-    from hotloop.report import document
     from hotloop.report.sync import of_stats
 
     result = hotloop.sync_stats(**options)
-    print_json(result) if as_json else document.show(of_stats(result))
+    present(result, of_stats, as_json, html)

@@ -1,18 +1,31 @@
-"""`tune`."""
+"""`tune` and `demo`."""
 
 from __future__ import annotations
 
+import shlex
+from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
 import hotloop
-from hotloop.cli.common import Command, Exit, compile_options, jobs_option, print_json
+from hotloop.cli.common import (
+    Command,
+    Exit,
+    compile_options,
+    html_option,
+    jobs_option,
+    present,
+    scheduler_option,
+    toolchain_option,
+)
+from hotloop.errors import HotloopError
 
 _COUNT = click.IntRange(min=1)
 # A recipe decides these, so giving one beside it would be silently ignored.
-_SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion")
+_SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion", "top", "scheduler")
+_EXAMPLE = ("attention_backward.ll", "attention_backward.launch.json")
 
 
 @click.command(cls=Command)
@@ -41,7 +54,10 @@ _SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion")
 @click.option(
     "--seed", type=int, default=0, metavar="N", help="Another seed gives another search (default 0)."
 )
+@click.option("--top", type=_COUNT, metavar="N", help="Of a folder, tune only the N worst inputs.")
 @jobs_option
+@scheduler_option
+@html_option
 @click.option(
     "--timeout",
     type=float,
@@ -54,10 +70,19 @@ _SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion")
 @compile_options
 @click.pass_context
 def tune(
-    context: click.Context, /, file: str, out: str, recipe: str | None, as_json: bool, **options: Any
+    context: click.Context,
+    /,
+    file: str,
+    out: str,
+    recipe: str | None,
+    top: int | None,
+    html: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Turn a kernel's LLVM IR into better code.
 
+    FILE may also be an entry of Triton's cache, or a whole folder of kernels.
     Searches compiler settings together with register banks, recomputation and instruction order.
     After Ctrl-C the best so far is written, and the same command resumes.
 
@@ -65,9 +90,16 @@ def tune(
     Example:
       hotloop tune kernel.llir --out tuned
     """
+    from hotloop.formats.triton_cache import is_entry
     from hotloop.report.progress import progress_bar
-    from hotloop.report.tuning import show
 
+    if recipe is None and Path(file).is_dir() and not is_entry(file):
+        from hotloop.report.triage import of_folder
+
+        with progress_bar() as progress:
+            many = hotloop.tune_folder(file, out, top=top, progress=progress, **options)
+        present(many, of_folder, as_json, html)
+        context.exit(Exit.INTERRUPTED if many.interrupted else Exit.BAD_INPUT if many.failed else 0)
     if recipe is not None:
         for option in context.command.params:
             if (
@@ -79,11 +111,52 @@ def tune(
             file, recipe, out, **{name: options[name] for name in ("check", "toolchain", "mcpu")}
         )
     else:
-        try:
-            with progress_bar() as progress:
-                result = hotloop.tune(file, out, progress=progress, **options)
-        except hotloop.Interrupted as interruption:
-            result = interruption.tuning
-    (print_json if as_json else show)(result)
+        result = _search(file, out, **options)
+    _conclude(result, as_json, html)
+
+
+@click.command(cls=Command)
+@click.option(
+    "-o", "--out", type=click.Path(), default="hotloop-demo", metavar="DIR", help="Default: hotloop-demo."
+)
+@click.option("--budget", type=_COUNT, default=60, metavar="COMPILES", help="Default: 60.")
+@jobs_option
+@toolchain_option
+def demo(out: str, as_json: bool, **options: Any) -> None:
+    """Tune a built-in attention kernel, check its values, and write a page about it.
+
+    \b
+    Example:
+      hotloop demo
+    """
+    from hotloop.files import write_atomically
+
+    ir, launch = copies = [Path(out, name) for name in _EXAMPLE]
+    for copy in copies:
+        data = Path(__file__).with_name("example").joinpath(copy.name).read_bytes()
+        if copy.exists() and copy.read_bytes() != data:
+            raise HotloopError("is in the way of the example", file=copy, fix="Choose another --out.")
+        write_atomically(copy, data)
+    page = str(Path(out, "report.html"))
+    if not as_json:
+        words = ["hotloop", "tune", str(ir), "--check", str(launch), "--out", out, "--html", page]
+        click.echo(f"$ {shlex.join(words)}\n")
+    _conclude(_search(str(ir), out, check=launch, **options), as_json, page)
+
+
+def _search(file: str, out: str, **options: Any) -> hotloop.Tuning:
+    from hotloop.report.progress import progress_bar
+
+    try:
+        with progress_bar() as progress:
+            return hotloop.tune(file, out, progress=progress, **options)
+    except hotloop.Interrupted as interruption:
+        return interruption.tuning
+
+
+def _conclude(result: hotloop.Tuning, as_json: bool, html: str | None) -> None:
+    from hotloop.report.tuning import of_tuning
+
+    present(result, of_tuning, as_json, html)
     if result.interrupted:
-        context.exit(Exit.INTERRUPTED)
+        raise SystemExit(Exit.INTERRUPTED)

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+
 from hotloop.analysis import agreement
 from hotloop.emulate import evidence
+from hotloop.emulate.op import Unit
 from hotloop.emulate.result import Equivalence, Output, Run, Verdict
 from hotloop.formats.launch import Launch
 
@@ -11,27 +16,26 @@ from hotloop.formats.launch import Launch
 def compare(launch: Launch, a: Run, b: Run, snr_db: float | None = None) -> Equivalence:
     outputs, warnings = [], []
     for index in sorted({*a.outputs, *b.outputs}) if a.finished and b.finished else ():
-        first, second = (evidence.values(launch, index, run.buffers[index]) for run in (a, b))
-        output = Output(
-            argument=index, name=launch.buffers[index].name, agreement=agreement.compare(first, second)
-        )
-        outputs.append(output)
-        is_untyped = launch.buffers[index].file and launch.buffers[index].dtype is None
-        if is_untyped and first.dtype.kind in "iu" and first.itemsize <= 2 and not output.agreement.identical:
+        buffer = launch.buffers[index]
+        stored = np.logical_or.reduce([run._stored[index] for run in (a, b) if index in run.outputs])
+        first, second = (evidence.values(launch, index, run.buffers[index], stored) for run in (a, b))
+        found = agreement.compare(first, second)
+        if first.size == buffer.array.size:
+            found = replace(found, shape=buffer.array.shape)
+        outputs.append(output := Output(argument=index, name=buffer.name, agreement=found))
+        if evidence.may_hide_floats(buffer) and not found.identical:
             warnings.append(
                 f'The figures for {output} take it as {first.dtype}. If it is not, give it a "dtype".'
             )
+    barriers = [run.executed.classes[Unit.BARRIER] for run in (a, b)]
+    if a.finished and b.finished and barriers[0] != barriers[1]:
+        warnings.append(
+            f"The builds pass {barriers[0]:,} and {barriers[1]:,} barriers. A missing one may not show here."
+        )
     if a.faults or b.faults:
         verdict = Verdict.FAULTY
     elif not all(output.agreement.reaches(snr_db) for output in outputs):
         verdict = Verdict.DIFFERENT
-        if any(
-            "atomic" in name and "add" in name and "f" in name.rpartition("_")[2]
-            for name in a.executed.opcodes
-        ):
-            warnings.append(
-                "Floating-point atomics round differently in another order, which no build fixes."
-            )
     elif shows_nothing(launch, a) or shows_nothing(launch, b):
         verdict = Verdict.INCONCLUSIVE
     else:
@@ -45,7 +49,8 @@ def compare(launch: Launch, a: Run, b: Run, snr_db: float | None = None) -> Equi
 
 def shows_nothing(launch: Launch, run: Run) -> bool:
     """Whether it reaches none of its loops, or has no output with a value in it."""
-    outputs = (evidence.values(launch, index, run.buffers[index]) for index in run.outputs)
-    return (bool(run.loops) and not any(loop.trips for loop in run.loops)) or all(
-        map(evidence.emptiness, outputs)
+    is_empty = all(
+        evidence.emptiness(launch.buffers[index], evidence.values(launch, index, run.buffers[index], flags))
+        for index, flags in run._stored.items()
     )
+    return is_empty or (bool(run.loops) and not any(loop.trips for loop in run.loops))

@@ -13,7 +13,7 @@ from hotloop.emulate.machine import Machine
 from hotloop.emulate.op import Unit
 from hotloop.emulate.result import Executed, LoopRun
 from hotloop.formats.arrays import Array
-from hotloop.formats.launch import Launch
+from hotloop.formats.launch import Buffer, Launch
 from hotloop.formats.program import Function
 from hotloop.targets import mnemonics
 
@@ -70,18 +70,26 @@ def loops(machine: Machine) -> Iterator[LoopRun]:
             )
 
 
-def values(launch: Launch, argument: int, array: Array) -> Array:
-    """A buffer's contents, in the type that they are known to have."""
+def values(launch: Launch, argument: int, array: Array, stored: Array) -> Array:
+    """The elements of a buffer that have a stored byte, in the type that they are known to have."""
     dtype = launch.buffers[argument].dtype
     if dtype is None and array.dtype.type is np.void:
         dtype = np.dtype("bfloat16" if array.itemsize == 2 else np.uint8)
-    if dtype is None:
-        return array
-    return array.view(dtype) if dtype.itemsize == array.itemsize else array.ravel("A").view(dtype)
+    flat = array.ravel("A").view(array.dtype if dtype is None else dtype)
+    found: Array = flat[stored.reshape(len(flat), -1).any(axis=1)]
+    return found
 
 
-def emptiness(array: Array) -> str | None:
-    """Why equal contents would show nothing."""
+def may_hide_floats(buffer: Buffer) -> bool:
+    """NumPy has no bf16 or fp8, so people save their bits as integers."""
+    array = buffer.array
+    return bool(buffer.file) and buffer.dtype is None and array.dtype.kind in "iu" and array.itemsize <= 2
+
+
+def emptiness(buffer: Buffer, array: Array) -> str | None:
+    """Why equal values would show nothing."""
+    if may_hide_floats(buffer) and array.itemsize == 2:
+        array = array.view("bfloat16")
     with np.errstate(all="ignore"):
         is_zero, is_finite = array == np.zeros((), array.dtype), np.isfinite(array)
     if (is_finite & ~is_zero).any():
@@ -101,5 +109,5 @@ def warnings(launch: Launch, runs: Sequence[LoopRun], outputs: Mapping[int, Arra
     if not outputs:
         yield "The kernel stores to no buffer."
     for argument, array in outputs.items():
-        if reason := emptiness(values(launch, argument, array)):
-            yield f"Argument {argument} is {reason} after the run."
+        if reason := emptiness(launch.buffers[argument], array):
+            yield f"Argument {argument} is {reason} where the kernel stores to it."

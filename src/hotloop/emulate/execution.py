@@ -5,14 +5,14 @@ from __future__ import annotations
 import hashlib
 import math
 from bisect import bisect_left
-from collections.abc import Container
+from functools import partial
 
 import numpy as np
 
 from hotloop.emulate import evidence
 from hotloop.emulate.dispatch import Dispatch, entry_for
 from hotloop.emulate.faults import FaultKind, Unsupported
-from hotloop.emulate.garbage import Garbage, Suspect
+from hotloop.emulate.garbage import VARIATIONS, Garbage, Variation
 from hotloop.emulate.machine import Code, Machine
 from hotloop.emulate.registers import LANES
 from hotloop.emulate.result import Run
@@ -35,20 +35,28 @@ def execute(image: Image, launch: Launch, max_steps: int = MAX_STEPS) -> Run:
     with about(image.name), np.errstate(all="ignore"):
         require_emulated(image.cpu)
         code, entry = Code(image), entry_for(image, launch)
-        first = _Attempt(code, entry, launch, max_steps, ())
+        first = _Attempt(code, entry, launch, max_steps, Garbage())
         suspects = list(first.garbage.suspects)
 
-        def matter(count: int) -> bool:
-            return _Attempt(code, entry, launch, max_steps, set(suspects[:count])).outcome != first.outcome
+        def matter(variation: Variation, count: int) -> bool:
+            garbage = Garbage(set(suspects[:count]), variation)
+            return _Attempt(code, entry, launch, max_steps, garbage).outcome != first.outcome
 
-        if suspects and matter(len(suspects)):
-            index, kind, what = suspects[bisect_left(range(1, len(suspects)), True, key=matter)]
+        if suspects and (variation := next((v for v in VARIATIONS if matter(v, len(suspects))), None)):
+            culprit = bisect_left(range(1, len(suspects)), True, key=partial(matter, variation))
+            index, kind, what = suspects[culprit]
             first.machine.fault(index, kind, f"reads {what}, and the result depends on it")
 
     homes = first.dispatch.buffers
     buffers = {index: launch.buffers[index].holding(home.data[: home.size]) for index, home in homes.items()}
-    outputs = tuple(index for index, home in homes.items() if home.is_stored_to)
+    stored = {index: home.stored[: home.size] for index, home in homes.items() if home.stored is not None}
+    outputs = {
+        index: evidence.values(launch, index, buffers[index], flags) for index, flags in stored.items()
+    }
     loops = tuple(evidence.loops(first.machine))
+    warnings = [*evidence.warnings(launch, loops, outputs)]
+    if first.dispatch.memory.variables.stored is not None:
+        warnings.append("The kernel stores to the program's own variables, which are not among its outputs.")
     return Run(
         file=image.name,
         kernel=entry.kernel.name,
@@ -59,17 +67,16 @@ def execute(image: Image, launch: Launch, max_steps: int = MAX_STEPS) -> Run:
         faults=tuple(sorted(first.machine.faults.values(), key=lambda f: f.kind is not FaultKind.UNWRITTEN)),
         executed=evidence.executed(first.machine),
         loops=loops,
-        outputs=outputs,
-        warnings=tuple(evidence.warnings(launch, loops, {i: buffers[i] for i in outputs})) * first.finished,
+        outputs=tuple(outputs),
+        warnings=tuple(warnings) * first.finished,
         buffers=buffers,
+        _stored=stored,
     )
 
 
 class _Attempt:
-    def __init__(
-        self, code: Code, entry: Entry, launch: Launch, max_steps: int, varied: Container[Suspect]
-    ) -> None:
-        self.garbage = Garbage(varied)
+    def __init__(self, code: Code, entry: Entry, launch: Launch, max_steps: int, garbage: Garbage) -> None:
+        self.garbage = garbage
         self.dispatch = Dispatch(code.image, entry, launch)
         self.machine = Machine(code, entry, max_steps)
         try:
@@ -81,8 +88,5 @@ class _Attempt:
     def outcome(self) -> object:
         if not self.finished:
             return list(self.machine.faults.values())[-1]
-        return [
-            hashlib.sha256(home.data.data).digest()
-            for home in self.dispatch.buffers.values()
-            if home.is_stored_to
-        ]
+        homes = (*self.dispatch.buffers.values(), self.dispatch.memory.variables)
+        return [hashlib.sha256(home.data.data).digest() for home in homes if home.stored is not None]

@@ -6,7 +6,7 @@ a caller that never set them. So a read is only a suspect. It is a fault if othe
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,16 @@ import numpy as np
 from hotloop.emulate.faults import FaultKind
 from hotloop.formats.arrays import Array
 
-# The usual byte makes a NaN of every floating-point type. The others make zero, and large values of either
-# sign, which a maximum or a minimum cannot hide.
-_USUAL = np.array([0xFF], np.uint8)
-_VARIED = np.array([0x00, 0x7B, 0xFB], np.uint8)
+Variation = Callable[[Array], Array]  # from the number of each place, to the byte that fills it
+
+# The usual byte makes a NaN of every floating-point type, and the integer -1.
+_USUAL = 0xFF
+VARIATIONS: tuple[Variation, ...] = (
+    # Zero, and large values of either sign, which a maximum or a minimum cannot hide.
+    lambda places: np.array([0x00, 0x7B, 0xFB])[places % 3],
+    # Positive, and not the same in two registers.
+    lambda places: 0x0B + places // 3 % 113,
+)
 
 
 class Suspect(NamedTuple):
@@ -27,11 +33,12 @@ class Suspect(NamedTuple):
 
 
 class Garbage:
-    def __init__(self, varied: Container[Suspect] = ()) -> None:
+    def __init__(self, varied: Container[Suspect] = (), variation: Variation = VARIATIONS[0]) -> None:
         self.suspects: dict[Suspect, None] = {}  # in the order of their first reads
-        self._varied = varied
+        self._varied, self._variation = varied, variation
 
-    def bytes_for(self, suspect: Suspect, lanes: int) -> Array:
-        """One for each lane."""
+    def bytes_for(self, suspect: Suspect, places: Array) -> Array:
+        """One for each place. A place gives the same whoever reads it."""
         self.suspects[suspect] = None
-        return np.resize(_VARIED if suspect in self._varied else _USUAL, lanes)
+        chosen = self._variation(places) if suspect in self._varied else np.full(len(places), _USUAL)
+        return chosen.astype(np.uint8)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hotloop.emulate.op import Op, Trait, Unit
-from hotloop.emulate.registers import EXEC, M0, SCALAR, VCC, VECTOR
+from hotloop.emulate.registers import EXEC, M0, MODE, SCALAR, VCC, VECTOR
 
 _VECTOR_MEMORY = (Unit.VMEM, Unit.SCRATCH)
 _VECTOR_UNITS = (Unit.MFMA, Unit.VALU, Unit.LDS, *_VECTOR_MEMORY)
@@ -23,7 +23,7 @@ def reach(op: Op) -> int:
         return 19 if Trait.DGEMM in op.traits else op.passes + 4
     if op.unit is Unit.VALU:
         return 5 if op.writes & SCALAR else 3 if Trait.DOT in op.traits else 2
-    return 2 if op.wide_data else 1 if op.writes & M0.bits else 0
+    return 2 if op.wide_data or op.writes & MODE.bits else 1 if op.writes & M0.bits else 0
 
 
 def needed(first: Op, second: Op, is_cdna4: bool) -> Rule:
@@ -80,6 +80,7 @@ def _after_valu(first: Op, second: Op) -> Iterator[Rule]:
 
 
 def _after_others(first: Op, second: Op) -> Iterator[Rule]:
+    yield 2, first.writes & second.reads & MODE.bits
     if second.unit in (Unit.VALU, Unit.MFMA):
         yield 2, first.wide_data & second.writes
     if first.unit is Unit.SALU and (second.unit in _VECTOR_MEMORY or second.name.startswith("s_movrel")):

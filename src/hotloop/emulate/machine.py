@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container
 
 from hotloop.emulate import hazards, registers
 from hotloop.emulate.faults import Fault, FaultKind, Stop, Unsupported
@@ -33,8 +32,8 @@ class Code:
         self.reach[index] = hazards.reach(op)
         return op
 
-    def indexed(self, index: int, offset: int, modes: Container[str]) -> Op:
-        """An instruction after s_set_gpr_idx_on, with its VGPRs moved by `offset`."""
+    def indexed(self, index: int, m0: int) -> Op:
+        """An instruction after s_set_gpr_idx_on, with its VGPRs moved as M0 says."""
         statement = self.image.code[index]
         if not statement.mnemonic.startswith("v_"):
             return self.decoded(index)
@@ -42,8 +41,8 @@ class Code:
             raise Unsupported("after s_set_gpr_idx_on")
         values = [*operands.split(statement.operands).values]
         for position, (mode, text) in enumerate(zip(("DST", "SRC0"), values, strict=False)):
-            if mode in modes and (named := operands.register(text)) and named.bank == "v":
-                values[position] = f"v{named.first + offset}"
+            if m0 & registers.INDEXED[mode] and (named := operands.register(text)) and named.bank == "v":
+                values[position] = f"v{named.first + m0 % 256}"
         return decode(statement._replace(operands=", ".join(values)), self.image)
 
 
@@ -97,7 +96,7 @@ class Machine:
             at = waves.at
             op = ops[at] or self.code.decoded(at)
             if waves.indexing:
-                op = self.code.indexed(at, *waves.indexing)
+                op = self.code.indexed(at, waves.agreed(waves.scalars(registers.M0)))
             touches = op.reads | op.writes
             if touches & self._undeclared:
                 self._report_undeclared(at, touches)
@@ -118,7 +117,7 @@ class Machine:
                 if to == BARRIER:
                     return BARRIER
             elif self._steps > self._max_steps:
-                message = f"is still running after {self._max_steps:,} steps; --max-steps allows more"
+                message = f"is still running after {self._max_steps:,} steps"
                 raise Stop(FaultKind.STEP_LIMIT, message)
             else:
                 self.jumps[at] += count
@@ -168,6 +167,6 @@ class Machine:
 def _explained(error: Exception, statement: Statement) -> HotloopError:
     where = "" if statement.line else f" at {statement.place} in {statement.function}"
     if isinstance(error, HotloopError):
-        return HotloopError(f"{statement.mnemonic}{where}: {error.cause}", line=statement.line, fix=error.fix)
+        return type(error)(f"{statement.mnemonic}{where}: {error.cause}", line=statement.line, fix=error.fix)
     what = f"{statement.mnemonic} {error}".strip()
     return Undecided(f"{what}{where} is not implemented, so the kernel cannot be run", line=statement.line)

@@ -31,8 +31,8 @@ class Bytes:
     def __init__(self, name: str, size: int, contents: Array | None = None) -> None:
         self.name = name
         self.size = size
-        self.is_stored_to = False
         self.data = np.zeros(size + -size % _WIDEST_LOAD, np.uint8)
+        self.stored: Array | None = None  # a flag for each byte of given contents, from the first store on
         self.state = np.full(len(self.data), State.UNWRITTEN, np.uint8) if contents is None else None
         if contents is not None:
             self.data[:size] = contents
@@ -50,8 +50,10 @@ class Bytes:
     def write(self, offsets: Array, data: Array) -> None:
         width = data.shape[1]
         _windows(self.data, width)[offsets] = np.ascontiguousarray(data).view(f"V{width}")[:, 0]
-        self.is_stored_to = True
         self.mark(offsets, width, State.WRITTEN)
+        if self.state is None:
+            self.stored = np.zeros(len(self.data), bool) if self.stored is None else self.stored
+            _windows(self.stored, width)[offsets] = np.void(b"\1" * width)
 
     def mark(self, offsets: Array, width: int, state: State) -> None:
         if self.state is not None:
@@ -122,8 +124,8 @@ class Scratch:
 
 class Global:
     def __init__(self, program: bytes) -> None:
-        own = Bytes("the program's variables", len(program), np.frombuffer(program, np.uint8))
-        self._regions = {image.BASE >> _REGION: (image.BASE, own)}
+        self.variables = Bytes("the program's variables", len(program), np.frombuffer(program, np.uint8))
+        self._regions = {image.BASE >> _REGION: (image.BASE, self.variables)}
 
     def allocate(self, name: str, contents: Array) -> tuple[int, Bytes]:
         """Each lies across a multiple of 4 GB, so that a lost carry into an address's high half shows."""

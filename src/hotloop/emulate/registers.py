@@ -30,7 +30,9 @@ class Span(NamedTuple):
 
 
 VCC, M0, SCC, EXEC = Span(106, 2), Span(124), Span(125), Span(126, 2)
+MODE = Span(123)  # no operand encodes it; it has a number for the rules on wait states
 SPECIAL = {
+    "mode": MODE,
     "vcc_lo": VCC.part(0),
     "vcc_hi": VCC.part(1),
     "m0": M0,
@@ -40,6 +42,7 @@ SPECIAL = {
     "vcc": VCC,
     "exec": EXEC,
 }
+INDEXED = {"SRC0": 1 << 12, "SRC1": 1 << 13, "SRC2": 1 << 14, "DST": 1 << 15}  # flags in M0
 SCALAR, VECTOR = Span(0, SGPRS).bits, Span(SGPRS, 2 * BANK_SIZE).bits
 
 

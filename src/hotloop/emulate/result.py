@@ -48,6 +48,7 @@ class Run:
     outputs: tuple[int, ...]  # the arguments that it stored to
     warnings: tuple[str, ...]
     buffers: Mapping[int, Array] = field(repr=False)  # by argument, after the run
+    _stored: Mapping[int, Array] = field(repr=False)  # a flag for each byte of each output
     files: tuple[str, ...] = ()
 
 

@@ -40,7 +40,7 @@ class Waves:
         self.clock = 0  # in wait states
         self.mode = 0
         self.flushes = False  # 32-bit denormals
-        self.indexing: tuple[int, list[str]] | None = None  # the operands of s_set_gpr_idx_on
+        self.indexing = False  # after s_set_gpr_idx_on
         self.unwritten = (1 << TOTAL) - 1  # the registers that some lane has yet to write
         self.s = np.zeros((count, SGPRS), np.uint32)
         self.v = np.zeros((TOTAL - SGPRS, count, LANES), np.uint32)
@@ -71,6 +71,7 @@ class Waves:
         if mode & (fixed | _ROUNDING) != fixed or mode & _DENORMALS_32 not in (0, _DENORMALS_32):
             raise Unsupported(f"with the floating-point mode {mode:#x}")
         self.mode, self.flushes = mode, not mode & _DENORMALS_32
+        self.unwritten &= ~registers.MODE.bits
 
     def scalars(self, span: Span) -> Array:
         """By wave, then by register."""
@@ -119,7 +120,9 @@ class Waves:
         suspect = Suspect(
             self.at, FaultKind.UNWRITTEN, f"{registers.name(1 << number)}, which was never written"
         )
-        return self.garbage.bytes_for(suspect, lanes).astype(np.uint32) * np.uint32(0x01010101)
+        return self.garbage.bytes_for(suspect, 3 * number + np.arange(lanes)).astype(np.uint32) * np.uint32(
+            0x01010101
+        )
 
     def _follow_exec(self) -> None:
         self.active = self.mask(EXEC)

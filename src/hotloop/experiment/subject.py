@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hotloop.errors import HotloopError, about
 from hotloop.experiment.provenance import STAGES, Provenance
-from hotloop.formats import assembly, respell
+from hotloop.formats import assembly, respell, triton_cache
 from hotloop.formats.content import Content, Kind
 from hotloop.formats.llvm_ir import Module
 from hotloop.targets.processors import processor
@@ -37,7 +37,7 @@ class Compiled(NamedTuple):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Subject:
     name: str
-    sha256: str  # of the input
+    content: Content
     source: Module  # the input, as this toolchain spells it
     module: Module  # after O3
     cpu: str
@@ -102,7 +102,11 @@ def load(content: Content, toolchains: Toolchains, options: CompileOptions) -> S
         module = Module(_read_bitcode(content, toolchains.each()) if is_bitcode else content.text)
         _validate(module)
         cpu = _cpu(module, options.mcpu)
-        choice = choose(toolchains, module, cpu)
+        made = _triton_metadata(content, module)
+        choice = choose(toolchains, module, cpu, made.version if made else None)
+        fp_fusion = options.fp_fusion
+        if made and fp_fusion is None and choice.toolchain.identity.kind == "triton":
+            fp_fusion = made.fp_fusion
         if is_bitcode and Action.READ_BITCODE in choice.toolchain.actions:
             module = Module(
                 _read_bitcode(content, iter([choice.toolchain]))
@@ -114,12 +118,12 @@ def load(content: Content, toolchains: Toolchains, options: CompileOptions) -> S
             reason=choice.reason,
             proxy=choice.proxy,
             respelled=respelled,
-            fp_fusion=choice.toolchain.fp_fusion(options.fp_fusion),
+            fp_fusion=choice.toolchain.fp_fusion(fp_fusion),
             stage=stage,
         )
         subject = Subject(
             name=content.name,
-            sha256=content.sha256,
+            content=content,
             source=module,
             module=module,
             cpu=cpu,
@@ -135,6 +139,11 @@ def load(content: Content, toolchains: Toolchains, options: CompileOptions) -> S
         with subject.blaming_input():
             optimized = choice.toolchain.run(subject.job(Action.OPTIMIZE, module.text))
         return replace(subject, module=Module(optimized.decode()))
+
+
+def _triton_metadata(content: Content, module: Module) -> triton_cache.Metadata | None:
+    found = triton_cache.beside(content.name) if module.is_from_triton else None
+    return found if found and found.kernel == module.kernels[0].symbol else None
 
 
 def _read_bitcode(content: Content, toolchains: Iterator[Toolchain]) -> str:
@@ -164,7 +173,8 @@ def _validate(module: Module) -> None:
         )
     if (group := module.missing_group) is not None:
         raise HotloopError(
-            f"the IR is cut short: attributes #{group} is missing", fix="Write the whole file again."
+            f"the IR is cut short: attributes #{group} is missing",
+            fix="Write the whole file again. A dump needs -print-module-scope.",
         )
 
 

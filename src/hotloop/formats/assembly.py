@@ -11,6 +11,7 @@ from typing import Any
 from hotloop.errors import HotloopError
 from hotloop.formats import program
 from hotloop.formats.program import Function, Instruction, Program, SourceLine
+from hotloop.formats.text import MOST_NESTING
 from hotloop.targets import mnemonics
 
 _TARGET = re.compile(r'\.amdgcn_target\s+"([^"]*)"')
@@ -18,12 +19,14 @@ _FUNCTION_NAME = re.compile(
     r'\.(?:type\s+("[^"]+"|[^\s,]+)\s*,\s*[@%]function|amdhsa_kernel\s+("[^"]+"|[^\s;]+))'
 )
 _LABEL = re.compile(r'("[^"]+"|[\w.$]+):\s*')
+_COMMENT = re.compile(r"/\*(?:(?!/\*).)*?\*/")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _ESCAPES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _LONG_JUMP = re.compile(r"\(([\w.$]+)-\.Lpost_(?:get|add)pc\d+\)")
 _INTRINSIC_CALL = re.compile(r"\b(llvm\.[\w.]+)@(?:gotpc)?rel32")
 _LINE_INFORMATION = re.compile(r"\n(?:\t\.(?:loc|byte|long|quad|short)\t|\.Ltmp\d+:).*")
+_DEEP_YAML = re.compile(rf"\n[ ?:-]{{{2 * MOST_NESTING}}}")
 _CUT_SHORT = "Write the whole file again."
 
 # Descriptor fields that follow from register allocation. The rest are part of a kernel's interface.
@@ -48,6 +51,19 @@ def target(text: str) -> program.Target:
 def without_line_information(text: str) -> str:
     """The same program, which is quicker to read."""
     return _LINE_INFORMATION.sub("", text)
+
+
+def without_places(text: str) -> str:
+    """For comparing: all but comments and debug information."""
+    kept, is_debug = [], False
+    for line in text.split("\n"):
+        labels, word, operands = split_line(line)
+        if word in (".section", ".text", ".data", ".amdgpu_metadata"):
+            is_debug = operands.lstrip('"').startswith(".debug_")
+        named = [label for label in labels if not label.startswith(".Ltmp")]
+        if not is_debug and word not in (".loc", ".file") and (named or word):
+            kept.append(" ".join((*named, word, operands)))
+    return "\n".join(kept)
 
 
 def unlowered_intrinsic(text: str) -> str | None:
@@ -77,7 +93,7 @@ def parse(text: str, cpu: str | None = None) -> Program:
         wgp_mode = fields.get("workgroup_processor_mode") == "1"
         interface = {field: value for field, value in fields.items() if field not in _ALLOCATION_FIELDS}
         kernels.append(program.kernel(name, entry, _number(fields, "next_free_vgpr"), wgp_mode, interface))
-    return Program(cpu, named.is_versioned, tuple(kernels), reader.functions)
+    return Program(cpu, named.is_versioned, tuple(kernels), reader.functions, reader.paths)
 
 
 def _number(fields: dict[str, str], name: str) -> int:
@@ -160,6 +176,7 @@ class _Reader:
         self.descriptors: dict[str, dict[str, str]] = {}
         self.entries: dict[str, dict[str, Any]] = {}
         self.files: dict[str, str] = {}
+        self.paths: dict[str, str] = {}
         self.body: _Body | None = None
         self.source: SourceLine | None = None
 
@@ -170,6 +187,8 @@ class _Reader:
                 self.label(label)
             if not word:
                 continue
+            if "/*" in whole and "/*" in word + operands.partition('"')[0]:
+                raise _needs_assembler("a comment of several lines", number)
             if word[0] == ".":
                 self.directive(word, whole if word == ".file" else operands, number)
             elif self.body and word[0].isalpha() and not operands.startswith("="):
@@ -194,7 +213,8 @@ class _Reader:
             known = file in self.files and line.isdecimal() and int(line)
             self.source = SourceLine(self.files[file], int(line)) if known else None
         elif name == ".file" and (parts := strings(operands)) and len(operands.split()) > 2:
-            self.files[operands.split()[1]] = PurePath(parts[:2][-1].decode(errors="replace")).name
+            path = PurePath(*(part.decode(errors="replace") for part in parts[:2]))
+            self.files[operands.split()[1]], self.paths[path.name] = path.name, str(path)
         elif name == ".size":
             self.end_function()
         elif name == ".amdhsa_kernel":
@@ -206,12 +226,8 @@ class _Reader:
         elif name == ".amdgpu_metadata":
             metadata = _yaml("\n".join(self.until(".end_amdgpu_metadata", number)), number)
             self.entries |= program.kernel_entries(metadata)
-        elif name in (".macro", ".rept", ".irp"):
-            raise HotloopError(
-                f"uses {name}, so its instructions cannot be counted from the text",
-                line=number,
-                fix="Assemble it, and give hotloop the code object.",
-            )
+        elif name.startswith((".macro", ".rep", ".irp", ".if", ".include", ".incbin")):
+            raise _needs_assembler(name, number)
 
     def until(self, end: str, start: int) -> Iterator[str]:
         for _, line in self.lines:
@@ -221,10 +237,20 @@ class _Reader:
         raise HotloopError(f"is cut short: no {end} follows", line=start, fix=_CUT_SHORT)
 
 
+def _needs_assembler(what: str, line: int) -> HotloopError:
+    return HotloopError(
+        f"uses {what}, so its instructions cannot be told from the text",
+        line=line,
+        fix="Assemble it, and give hotloop the code object.",
+    )
+
+
 @lru_cache(maxsize=20_000)  # lines repeat within a file, and from one candidate to the next
 def split_line(line: str) -> tuple[tuple[str, ...], str, str]:
     """A line's labels, its first word and the rest, without comments."""
     labels = []
+    if "*/" in line and '"' not in line:
+        line = _COMMENT.sub(" ", line)
     line = line.partition(";")[0].partition("//")[0].strip()
     while ":" in line and (label := _LABEL.match(line)):
         labels.append(label[1].strip('"'))
@@ -236,9 +262,11 @@ def split_line(line: str) -> tuple[tuple[str, ...], str, str]:
 def _yaml(text: str, line: int) -> Any:
     import yaml  # slow to load, and most users of this module never need it
 
+    if _DEEP_YAML.search(text):
+        raise HotloopError(f"its AMDGPU metadata is nested more than {MOST_NESTING} deep", line=line)
     try:
         return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise HotloopError("its AMDGPU metadata is not valid YAML", line=line) from error
 
 

@@ -1,19 +1,21 @@
-"""Telling what a file is by its content, and decoding it however it was saved."""
+"""Telling what a file is by its content, and taking it out of whatever it was saved in."""
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from hotloop.errors import HotloopError, about
-from hotloop.files import StrPath, read_bytes
+from hotloop.files import StrPath, name_of, read_bytes
+from hotloop.formats import bundle
+from hotloop.formats.text import decode, limit_nesting
 
 
 class Kind(StrEnum):
     ASSEMBLY = "assembly"
+    LISTING = "a listing from llvm-objdump"
     IR = "LLVM IR"
     BITCODE = "LLVM bitcode"
     CODE_OBJECT = "a code object"
@@ -22,21 +24,27 @@ class Kind(StrEnum):
     JSON = "JSON"
 
 
+class Foreign(HotloopError):
+    """The file is of no kind that hotloop reads."""
+
+
 _MAGIC = ((b"\x7fELF", Kind.CODE_OBJECT), (b"BC\xc0\xde", Kind.BITCODE), (b"\xde\xc0\x17\x0b", Kind.BITCODE))
-_MARKS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 _TEXT = re.compile(
-    r"(?P<JSON>\A\s*\{)|^(?P<MIR>--- \|$|---\nname: )"
+    r"(?P<JSON>\A\s*\{)|^(?P<MIR>--- \|$|---\nname: )|^(?P<LISTING>Disassembly of section )"
     r"|^[ \t]*(?:(?P<IR>target (?:triple|datalayout)\b|source_filename\b|define |declare |; ModuleID)"
     r"|(?P<ASSEMBLY>\.(?:amdgcn_target|amdhsa_|amdgpu_metadata|text\b|section\b|globl\b)|s_\w+))",
     re.MULTILINE,
 )
+_BANNER = re.compile(r"^(?:// -----// .*//----- //|(?:; )?\*\*\* IR (?:Dump|Pass) .*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
 class Content:
     name: str
     kind: Kind
-    data: bytes  # text is UTF-8 with plain line ends
+    data: bytes = field(repr=False)  # text is UTF-8 with plain line ends
+    target: str | None = None  # that its bundle names
+    lead: int = 0  # blank lines in place of what came before a dump, which keep its line numbers right
 
     @property
     def text(self) -> str:
@@ -45,49 +53,86 @@ class Content:
     @property
     def sha256(self) -> str:
         """What a recipe knows its input by."""
-        return hashlib.sha256(self.data).hexdigest()
+        return hashlib.sha256(self.data[self.lead :]).hexdigest()
 
 
-def read(path: StrPath, expected: str | None = None) -> Content:
-    """`expected` names what the file should be, if that is not something that a compiler wrote."""
-    return identify(read_bytes(path), "<stdin>" if path == "-" else str(path), expected)
+def read(path: StrPath, mcpu: str | None = None, *, expected: str | None = None) -> Content:
+    """`mcpu` picks from a bundle. `expected` names what the file should be, if no compiler wrote it."""
+    return identify(read_bytes(path), name_of(path), mcpu, expected=expected)
 
 
-def identify(data: bytes, name: str, expected: str | None = None) -> Content:
-    for magic, kind in _MAGIC:
-        if data.startswith(magic):
-            return Content(name, kind, data)
+def identify(data: bytes, name: str, mcpu: str | None = None, *, expected: str | None = None) -> Content:
+    try:
+        found = parts(data, name)
+    except Foreign as error:
+        raise HotloopError(f"is not {expected}", file=name) if expected else error from None
+    targets = list(dict.fromkeys(part.target for part in found if part.target))
+    chosen = [part for part in found if not (mcpu and part.target) or part.target.split(":")[0] == mcpu]
+    if len(chosen) == 1:
+        return replace(chosen[0], name=name)
+    if not chosen or (len(targets) > 1 and not mcpu):
+        which = f", not {mcpu}" * bool(mcpu)
+        raise HotloopError(f"is for {' and '.join(targets)}{which}", file=name, fix="Choose with --mcpu.")
+    raise HotloopError(
+        f"holds {len(chosen)} {'modules' if targets else 'dumps'}",
+        file=name,
+        fix="Give one of them. `hotloop scan` ranks them all.",
+    )
+
+
+def parts(data: bytes, name: str) -> list[Content]:
+    """Each module in a bundle, each dump in a log, or else the file itself."""
     with about(name):
+        if bundle.is_container(data):
+            return _unbundled(bundle.entries(data), name)
+        if data.startswith(tuple(magic for magic, _ in _MAGIC)):
+            return [_plain(data, name)]
         text = decode(data)
-    if "# Machine code for function " in text:  # dumps of IR may come first
-        return Content(name, Kind.MIR_DUMP, text.encode())
-    match = None if "\0" in text else _TEXT.search(text)
-    if not match or not match.lastgroup:
-        if expected:
-            raise HotloopError(f"is not {expected}", file=name)
-        raise HotloopError(
+        if (entries := bundle.text_entries(text)) is not None:
+            return _unbundled(entries, name)
+        return _dumps(text, name) or [_text(text, name)]
+
+
+def _unbundled(entries: list[bundle.Entry], name: str) -> list[Content]:
+    if not entries:
+        raise Foreign("is not an AMDGPU code object, and holds none", fix="Compile with --offload-arch.")
+    return [replace(_plain(data, f"{name}({target})"), target=target) for target, data in entries]
+
+
+def _dumps(text: str, name: str) -> list[Content]:
+    """What follows each banner. A dump of machine code needs its banners, and is left whole."""
+    if not ("//-----" in text or "*** IR " in text) or _kind(text) is Kind.MIR_DUMP:
+        return []
+    found, line = [], 0
+    for piece in _BANNER.split(text):
+        body = piece.lstrip("\n")
+        if len(piece) < len(text) and _kind(body) in (Kind.IR, Kind.ASSEMBLY):
+            found.append((line + len(piece) - len(body), _text(body.rstrip("\n") + "\n", name)))
+        line += piece.count("\n")
+    if len(found) == 1:
+        [(lead, dump)] = found
+        return [replace(dump, data=b"\n" * lead + dump.data, lead=lead)]
+    return [replace(dump, name=f"{name}(line {lead + 1})") for lead, dump in found]
+
+
+def _plain(data: bytes, name: str) -> Content:
+    kind = next((kind for magic, kind in _MAGIC if data.startswith(magic)), None)
+    return Content(name, kind, data) if kind else _text(decode(data), name)
+
+
+def _text(text: str, name: str) -> Content:
+    if not (kind := _kind(text)):
+        raise Foreign(
             "not LLVM IR, AMDGPU assembly or a code object",
-            file=name,
             fix="Give Triton's .llir, .amdgcn or .hsaco file, or what clang writes for the device.",
         )
-    return Content(name, Kind[match.lastgroup], text.encode())
+    if kind not in (Kind.MIR_DUMP, Kind.LISTING):  # these are read line by line, and hold all kinds of text
+        limit_nesting(text)
+    return Content(name, kind, text.encode())
 
 
-def decode(data: bytes) -> str:
-    """Text with plain line ends."""
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
-    # LLVM escapes what is not ASCII, so a stray byte can only be in a comment.
-    text = data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-    if not text.strip():
-        raise HotloopError("the file is empty", fix="Check the step that should have written it.")
-    return text
-
-
-def verbatim(data: bytes) -> tuple[str, str]:
-    """Text that gives the same bytes again, with its mark and its line ends; and its encoding."""
-    decode(data)
-    encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "utf-8")
-    try:
-        return data.decode(encoding, errors="surrogateescape"), encoding
-    except UnicodeDecodeError as error:
-        raise HotloopError("is cut short, or is not text", fix="Write the whole file again.") from error
+def _kind(text: str) -> Kind | None:
+    if "# Machine code for function " in text:  # dumps of IR may come first
+        return Kind.MIR_DUMP
+    match = None if "\0" in text else _TEXT.search(text)
+    return Kind[match.lastgroup] if match and match.lastgroup else None

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, Undecided
 from hotloop.formats import assembly, descriptor
 from hotloop.formats.code_object import CodeObject
-from hotloop.formats.layout import LARGEST, Layout
+from hotloop.formats.layout import GIVE_CODE_OBJECT, LARGEST, Layout
 from hotloop.formats.program import Function, Kernel, Program, SourceLine
 from hotloop.targets.processors import processor
 
@@ -70,6 +70,10 @@ def of_assembly(name: str, text: str, cpu: str | None = None) -> Image:
         fields = {field: layout.value(value) for field, value in layout.descriptors[kernel.name].items()}
         fields = {"enable_private_segment": 1, **descriptor.DEFAULTS, **fields}
         entries[kernel.name] = _entry(kernel, layout.value(f'"{kernel.name}"'), fields)
+    for function in (each for each in (program.functions or {}).values() if each.places):
+        span = range(layout.value(f'"{function.name}"'), layout.address(function.places[-1]))
+        if line := layout.raw_line(span):
+            raise Undecided("gives an instruction as raw bytes", line=line, fix=GIVE_CODE_OBJECT)
     code, functions = _code(program, lambda line: (line, layout.address(line)))
     return Image(name, program.cpu, code, functions, entries, layout.data(), layout.value)
 

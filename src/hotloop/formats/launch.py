@@ -15,7 +15,8 @@ from hotloop.formats.arrays import Array
 from hotloop.formats.fields import Fields
 
 VERSION = 1
-_LARGEST_BUFFER = 1 << 32
+_LARGEST_BUFFER = 1 << 28
+_MOST_GROUPS = 1 << 20
 _INTEGERS = {f"{sign}{bits}": np.dtype(f"<{sign}{bits // 8}") for sign in "iu" for bits in (8, 16, 32, 64)}
 _FLOATS = arrays.DTYPES | {f"f{bits}": arrays.DTYPES[f"fp{bits}"] for bits in (16, 32, 64)}
 _TYPES = _INTEGERS | _FLOATS
@@ -85,8 +86,10 @@ def read(path: StrPath, seed: int | None = None) -> Launch:
 
 def _size(fields: Fields, name: str) -> Size:
     values = list(fields.items(name).all(int).values())
-    if not 1 <= len(values) <= 3 or not all(0 < value < 2**31 for value in values):
+    if not 1 <= len(values) <= 3 or not all(value > 0 for value in values):
         raise HotloopError(f"the field {name} must list one to three sizes, each at least 1")
+    if math.prod(values) > _MOST_GROUPS:
+        raise HotloopError(f"the field {name} comes to more than the limit of {_MOST_GROUPS:,}")
     x, y, z, *_ = *values, 1, 1
     return x, y, z
 
@@ -102,6 +105,8 @@ def _argument(fields: Fields, folder: Path, seed: list[int]) -> Argument:
         fields.allow_only(kind, "name", "dtype")
         dtype = _TYPES[fields.choice("dtype", _TYPES)] if "dtype" in fields else None
         file = folder / fields.get(kind, str)
+        if "\0" in str(file):
+            raise HotloopError(f"argument {seed[1]} names a file with a NUL character")
         array = arrays.load(file) if file.suffix == ".npy" else np.frombuffer(read_bytes(file), np.uint8)
         if dtype is not None and array.nbytes % dtype.itemsize:
             raise HotloopError(f"has {array.nbytes} bytes, which is no whole number of {dtype}", file=file)
@@ -118,16 +123,26 @@ def _argument(fields: Fields, folder: Path, seed: list[int]) -> Argument:
 
 def _scalar(fields: Fields, kind: str) -> bytes:
     if kind in _FLOATS:
-        return np.array(fields.number(kind)).astype(_FLOATS[kind]).tobytes()
+        return _rounded(np.array(fields.number(kind)), _FLOATS[kind]).tobytes()
     value = fields.get(kind, int)
     return value.to_bytes(_INTEGERS[kind].itemsize, "little", signed=value < 0 and kind[0] == "i")
+
+
+def _rounded(values: Array, dtype: np.dtype[np.generic]) -> Array:
+    with np.errstate(all="ignore"):
+        rounded = values.astype(dtype)
+        if (np.isfinite(values) & ~np.isfinite(rounded)).any():
+            raise OverflowError(f"they do not fit {arrays.type_name(rounded)}")
+    return rounded
 
 
 def _made(fields: Fields, kind: str, seed: list[int]) -> Array:
     name = fields.choice(kind, _TYPES)
     dtype, shape = _TYPES[name], list(fields.items("shape").all(int).values())
     if not 0 < len(shape) <= 32 or min(shape) < 1 or math.prod(shape) * dtype.itemsize > _LARGEST_BUFFER:
-        raise HotloopError(f"the shape of argument {seed[1]} must list sizes of at least 1, for at most 4 GB")
+        raise HotloopError(
+            f"the shape of argument {seed[1]} must list sizes of at least 1, for at most 256 MiB"
+        )
     extra = () if kind == "zeros" else ("low", "high") if name in _INTEGERS else ("mean", "std")
     fields.allow_only(kind, "name", "shape", *extra)
     if kind == "zeros":
@@ -138,8 +153,6 @@ def _made(fields: Fields, kind: str, seed: list[int]) -> Array:
             limits = np.iinfo(dtype)
             low, high = fields.get("low", int, int(limits.min)), fields.get("high", int, int(limits.max) + 1)
             return np.asarray(generator.randint(low, high, shape, dtype))
-        return np.asarray(generator.normal(fields.number("mean", 0), fields.number("std", 1), shape)).astype(
-            dtype
-        )
+        return _rounded(generator.normal(fields.number("mean", 0), fields.number("std", 1), shape), dtype)
     except (ValueError, OverflowError) as error:
         raise HotloopError(f"argument {seed[1]} has no such random values: {error}") from error

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, Undecided
 from hotloop.formats import assembly, expressions, operands
 
 LARGEST = 1 << 30
-_WIDTHS = {".byte": 1, ".short": 2, ".long": 4, ".int": 4, ".quad": 8}
+GIVE_CODE_OBJECT = "Link it, and give the code object."
+_NOPS = "4, 0xbf800000"  # what LLVM fills the prologue for preloaded arguments with
+_WIDTHS = {".byte": 1, ".short": 2, ".2byte": 2, ".long": 4, ".int": 4, ".4byte": 4, ".quad": 8, ".8byte": 8}
+_OTHER_DATA = (".single", ".float", ".double", ".octa", ".value", ".dc", ".ds", ".skip", ".org", ".base64")
 _NOT_LOADED = (".debug", ".note", ".AMDGPU", ".comment", ".llvm", ".eh_frame")
 _PAGE = 4096
 
@@ -43,7 +46,9 @@ class Layout:
         self._labels: dict[str, tuple[_Section, int]] = {}
         self._lines: dict[int, tuple[_Section, int]] = {}
         self._definitions: dict[str, str] = {}
+        self._redefined: set[str] = set()
         self._values: dict[str, int] = {}
+        self._raw: dict[int, tuple[_Section, int]] = {}  # the lines that give bytes
         self._read(text)
         for section in self._sections.values():
             section.base = base
@@ -53,6 +58,10 @@ class Layout:
     def address(self, line: int) -> int:
         section, offset = self._lines[line]
         return section.base + offset
+
+    def raw_line(self, addresses: range) -> int | None:
+        """A line that puts bytes of its own among these addresses."""
+        return next((n for n, (section, at) in self._raw.items() if section.base + at in addresses), None)
 
     def value(self, expression: str, address: int = 0) -> int:
         """`address` is that of the instruction that has it as an operand."""
@@ -81,6 +90,8 @@ class Layout:
     def _word(self, expression: str, width: int) -> bytes:
         try:
             return (self.value(expression) % (1 << 8 * width)).to_bytes(width, "little")
+        except Undecided:
+            raise
         except HotloopError:
             return bytes(width)  # a pointer to what another module defines: null, so that using it faults
 
@@ -88,11 +99,11 @@ class Layout:
         if name in self._labels:
             section, offset = self._labels[name]
             return section.base + offset
+        if name in self._redefined:
+            raise Undecided(f"gives {name} several values", fix=GIVE_CODE_OBJECT)
         if name not in self._values:
             if name not in self._definitions:
-                raise HotloopError(
-                    f"uses {name}, which it does not define", fix="Link it, and give the code object."
-                )
+                raise HotloopError(f"uses {name}, which it does not define", fix=GIVE_CODE_OBJECT)
             self._values[name] = self.value(self._definitions[name])
         return self._values[name]
 
@@ -104,7 +115,7 @@ class Layout:
             if labels:
                 self._labels |= dict.fromkeys(labels, here)
             if rest.startswith("="):
-                self._definitions[word] = rest[1:].strip()
+                self._define(word, rest[1:].strip())
             elif word == ".amdhsa_kernel":
                 fields = self.descriptors[rest.strip('"')] = {}
             elif word.startswith(".amdhsa_"):
@@ -114,11 +125,17 @@ class Layout:
                     self._directive(word, rest, line)
                 except (ValueError, IndexError, OverflowError) as error:
                     raise HotloopError(f"{word} cannot have these operands", line=number) from error
+                if here[0].size > here[1] and "align" not in word and not rest.endswith(_NOPS):
+                    self._raw[number] = here
             elif word:
                 self._lines[number] = here
                 self._section.size += 8 if "@" in rest else 4
                 if "@gotpcrel32" in rest:
                     self._add_to_got(operands.split(rest).values[-1].partition("@")[0])
+
+    def _define(self, name: str, expression: str) -> None:
+        if self._definitions.setdefault(name := name.strip('"'), expression) != expression:
+            self._redefined.add(name)
 
     def _add_to_got(self, symbol: str) -> None:
         got = self._sections[".got"]
@@ -132,7 +149,7 @@ class Layout:
             name = first.strip('"') if word == ".section" else word
             self._section = self._sections.setdefault(name, _Section(not name.startswith(_NOT_LOADED)))
         elif word in (".set", ".equ"):
-            self._definitions[first.strip('"')] = others
+            self._define(first, others)
         elif not section.is_loaded:
             return
         elif word in _WIDTHS:
@@ -152,6 +169,8 @@ class Layout:
                 section.append(unit * self._size_of(count, LARGEST // 64))
             else:
                 section.size += len(unit) * self._size_of(count)
+        elif word.startswith(_OTHER_DATA) or word.endswith("leb128"):
+            raise Undecided(f"uses {word}, which is not implemented", fix=GIVE_CODE_OBJECT)
         elif word in (".comm", ".lcomm"):
             home = self._sections.setdefault(f"{first}@common", _Section())
             self._labels[first.strip('"')], home.size = (home, 0), self._size_of(operands.items(others)[0])

@@ -41,6 +41,7 @@ _REFERENCE = re.compile(r"@[-\w.$]+|[#!]\d+")
 _DEBUG_USE = re.compile(
     r",? !dbg !\d+|^!llvm\.dbg\.cu .*\n|^ *(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n", re.MULTILINE
 )
+_DEBUG_NODE = re.compile(r"^!\d+ = (?:distinct )?!DI.*\n", re.MULTILINE)
 _KEEP = "@llvm.used = appending "
 
 
@@ -237,6 +238,10 @@ class Module:
 
     def without_debug_information(self) -> str:
         return _DEBUG_USE.sub("", self.text)
+
+    def without_places(self) -> str:
+        """For comparing: the same text wherever the source file lies, and whatever lines its code is on."""
+        return _DEBUG_NODE.sub("", self.text)
 
     def as_library(self) -> str:
         """The text with all that is visible from outside marked as used, so that a linker takes it whole."""

@@ -33,6 +33,8 @@ def split(text: str) -> Operands:
             values.append(token)
         elif match := _MODIFIER.fullmatch(token):
             modifiers[match[1]] = match[2] or match[3] or ""
+        else:
+            modifiers[token] = ""  # such as the rest of an expression with spaces, which must not be lost
     return Operands(tuple(values), modifiers)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hotloop.errors import HotloopError
@@ -51,6 +51,13 @@ class Function:
         return next(
             (n for n in reversed(among) if re.search(rf"v(?<![\w.]v)(?:\[\d+:)?{n - 1}\b", operands)), None
         )
+
+    def charged_lines(self) -> list[SourceLine | None]:
+        """Spill code and copies often have no line of their own. They serve the instruction after them."""
+        lines = [instruction.source for instruction in self.instructions]
+        for index in reversed(range(len(lines) - 1)):
+            lines[index] = lines[index] or lines[index + 1]
+        return lines
 
     def writes_exec(self) -> bool:
         return any(
@@ -101,6 +108,8 @@ class Program:
     versioned_triple: bool  # spelled amdgpu9.42, as LLVM 24 does
     kernels: tuple[Kernel, ...]
     functions: Mapping[str, Function] | None  # None for a code object that was not disassembled
+    source_paths: Mapping[str, str] = field(default_factory=dict)  # by the name in a `SourceLine`
+    estimated: tuple[str, ...] = ()  # the kernels' resources that the input does not state
 
 
 class Target(NamedTuple):

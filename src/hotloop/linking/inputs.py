@@ -10,7 +10,7 @@ from functools import partial
 from hotloop import cache
 from hotloop.errors import HotloopError, about
 from hotloop.experiment.workers import Workers
-from hotloop.files import StrPath, read_bytes
+from hotloop.files import StrPath, name_of, read_bytes
 from hotloop.formats import amdgpu_summary, archive, content
 from hotloop.formats.bitcode import Bitcode, Symbol
 from hotloop.formats.content import Kind
@@ -44,9 +44,11 @@ class Unit:
         self.digest = hashlib.sha256(self.data).hexdigest()
 
 
-def read(files: Sequence[StrPath], toolchains: Toolchains, workers: Workers) -> tuple[list[Unit], Toolchain]:
+def read(
+    files: Sequence[StrPath], mcpu: str | None, toolchains: Toolchains, workers: Workers
+) -> tuple[list[Unit], Toolchain]:
     """Each unit is bitcode with a summary by then."""
-    units = [unit for file in files for unit in _units(file)]
+    units = [unit for file in files for unit in _units(file, mcpu)]
     for unit in units:
         with about(unit.name):
             _describe(unit)
@@ -88,8 +90,8 @@ def cpu_of(units: Sequence[Unit], mcpu: str | None) -> str:
     return chosen
 
 
-def _units(file: StrPath) -> Iterator[Unit]:
-    data, name = read_bytes(file), "<stdin>" if file == "-" else str(file)
+def _units(file: StrPath, mcpu: str | None) -> Iterator[Unit]:
+    data, name = read_bytes(file), name_of(file)
     is_archive = data.startswith((archive.MAGIC, archive.THIN))
     with about(name):
         parts = (
@@ -98,7 +100,7 @@ def _units(file: StrPath) -> Iterator[Unit]:
             else [(name, data)]
         )
     for label, body in parts:
-        found = content.identify(body, label)
+        found = content.identify(body, label, mcpu)
         if found.kind not in (Kind.IR, Kind.BITCODE):
             raise HotloopError(
                 f"is {found.kind}, and only LLVM IR or bitcode can be linked",

@@ -17,6 +17,7 @@ from hotloop.linking.inputs import Unit
 from hotloop.linking.program import Program
 from hotloop.linking.result import Link, LinkedFunction
 from hotloop.targets.processors import processor
+from hotloop.toolchain.cluster import connected
 from hotloop.toolchain.discovery import Toolchains
 
 _FIXED_LDS = "LDS has fixed addresses in this bitcode. Compile it with -mllvm -disable-promote-alloca-to-lds."
@@ -30,6 +31,7 @@ def link(
     explain: str | None = None,
     emit_bitcode: StrPath | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
     toolchain: str = "auto",
     mcpu: str | None = None,
     progress: Progress | None = None,
@@ -39,8 +41,11 @@ def link(
     exports = dict.fromkeys([export] if isinstance(export, str) else export)
     workers = Workers(jobs, progress)
     protect(paths, [out])
-    with Toolchains(toolchain) as toolchains:
-        units, chosen = inputs.read(paths, toolchains, workers)
+    with connected(scheduler) as cluster, Toolchains(toolchain) as toolchains:
+        units, chosen = inputs.read(paths, mcpu, toolchains, workers)
+        if cluster:
+            cluster.adopt(chosen)
+            workers = Workers(jobs or cluster.threads, progress)
         program = Program(units, exports)
         if not program.nodes or (out is not None and not program.functions):
             raise HotloopError(
@@ -85,7 +90,11 @@ def link(
     for path, data in outputs.items():
         write_atomically(path, data)
     return replace(
-        result, functions=tuple(_functions(build, found)), lds=build.lds, files=tuple(map(str, outputs))
+        result,
+        warnings=result.warnings + (cluster.notes if cluster else ()),
+        functions=tuple(_functions(build, found)),
+        lds=build.lds,
+        files=tuple(map(str, outputs)),
     )
 
 

@@ -8,7 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hotloop.formats import operands
-from hotloop.formats.code_object import CodeObject, signed
+from hotloop.formats.code_object import CodeObject
+from hotloop.formats.listing import signed
 from hotloop.formats.program import Instruction
 from hotloop.targets import mnemonics
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hotloop.errors import HotloopError, about
-from hotloop.files import StrPath, same_file, write_atomically
+from hotloop.files import StrPath, name_of, read_bytes, same_file, write_atomically
 from hotloop.formats import amdgpu_summary, content
 from hotloop.formats.bitcode import Bitcode
 from hotloop.formats.content import Content, Kind
@@ -26,9 +26,15 @@ def summary_write(file: StrPath, out: StrPath, *, overwrite: bool = False) -> Su
         raise HotloopError(
             "is the input, and would be overwritten", file=out, fix="Give another file, or --in-place."
         )
-    source = content.read(file)
+    stored = read_bytes(file)
+    source = content.identify(stored, name_of(file))
     with about(source.name):
         module = _module(source)
+        if source.data != stored:
+            raise HotloopError(
+                "holds its bitcode in a bundle",
+                fix="Compile with --offload-device-only --no-gpu-bundle-output.",
+            )
         data = amdgpu_summary.with_block(module) if module.is_amdgpu else source.data
         result = _summary(source.name, Bitcode(data))
     if data != source.data or not same_file(file, out):

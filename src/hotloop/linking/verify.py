@@ -13,6 +13,7 @@ from hotloop.formats import code_object, content
 from hotloop.formats.code_object import CodeObject
 from hotloop.formats.content import Kind
 from hotloop.formats.descriptor import Descriptor
+from hotloop.formats.listing import instructions
 from hotloop.formats.program import Kernel
 from hotloop.linking.call_tree import CallTree, Reach
 from hotloop.linking.result import Problem, Verification, VerifiedKernel
@@ -24,21 +25,25 @@ _NO_DISASSEMBLER = (
 )
 
 
-def verify(file: StrPath, *, dynamic_lds: int | None = None, toolchain: str = "auto") -> Verification:
-    """`dynamic_lds` is what each launch adds, in bytes."""
-    source = content.read(file)
+def verify(
+    file: StrPath, *, dynamic_lds: int | None = None, toolchain: str = "auto", mcpu: str | None = None
+) -> Verification:
+    """`dynamic_lds` is what each launch adds, in bytes. `mcpu` picks a code object from a bundle."""
+    source = content.read(file, mcpu)
     with about(source.name):
         if source.kind is not Kind.CODE_OBJECT:
             raise HotloopError(
                 f"is {source.kind}, and this needs a code object", fix="Assemble and link it first."
             )
         image = code_object.parse(source.data)
+        if mcpu not in (None, image.program.cpu):
+            raise HotloopError(f"is for {image.program.cpu}, not {mcpu}", fix="Drop --mcpu.")
         if not image.is_linked:
             raise HotloopError(
                 "is an object file that has not been linked", fix="Link it with ld.lld -shared."
             )
         listing = disassembly.listing(source, image.program.cpu, toolchain)
-    tree = None if listing is None else CallTree(image, code_object.instructions(listing))
+    tree = None if listing is None else CallTree(image, instructions(listing))
     kernels, problems, notes = [], [], []
     undecided = [_NO_DISASSEMBLER] * (not tree)
     for name in sorted(image.descriptors.keys() ^ image.entries.keys()):

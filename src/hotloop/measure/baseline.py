@@ -35,6 +35,7 @@ def read(source: Content) -> Stats:
                 FunctionStats(name=f.get("name", str), **_code(f)) for f in saved.objects("functions")
             ),
             notes=tuple(saved.items("notes").all(str).values()),
+            estimated=tuple(saved.items("estimated").all(str).values()) if "estimated" in saved else (),
         )
 
 

@@ -77,7 +77,7 @@ def diff(
     )
     a, b = (
         baseline.read(source) if source.kind is content.Kind.JSON else measure_content(source, options)
-        for source in (content.read(before), content.read(after))
+        for source in (content.read(before, mcpu), content.read(after, mcpu))
     )
     old, new = ({kernel.name: kernel for kernel in side.kernels} for side in (a, b))
     if len(old) == len(new) == 1:  # a lone kernel may have been renamed
@@ -89,7 +89,7 @@ def diff(
     helpers = {function.name: function for function in a.functions}
     pairs: list[tuple[FunctionStats, FunctionStats]] = [(old[name], new[name]) for name in old if name in new]
     pairs += [(helpers[function.name], function) for function in b.functions if function.name in helpers]
-    kernels = tuple(_compare(x, y, watched) for x, y in pairs)
+    kernels = tuple(_compare(x, y, watched, {*a.estimated, *b.estimated}) for x, y in pairs)
     removed = tuple(name for name in old if name not in new)
     return Diff(
         before=a,
@@ -122,12 +122,14 @@ def _values(function: FunctionStats) -> dict[str, int | None]:
     return values
 
 
-def _compare(before: FunctionStats, after: FunctionStats, watched: set[str]) -> KernelDiff:
+def _compare(
+    before: FunctionStats, after: FunctionStats, watched: set[str], estimated: set[str]
+) -> KernelDiff:
     old, new = _values(before), _values(after)
     regressions, undecided = [], []
     for name in (name for name in old if name in watched):
         a, b = old[name], new[name]
-        if a is None or b is None:
+        if a is None or b is None or name in estimated:
             undecided.append(name)
         elif b < a if name == "occupancy" else b > a:
             regressions.append(name)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hotloop.analysis.metrics import FunctionStats, KernelStats, measure
 from hotloop.errors import HotloopError, about
 from hotloop.experiment.provenance import Provenance
 from hotloop.files import StrPath
-from hotloop.formats import assembly, content
+from hotloop.formats import assembly, content, listing
 from hotloop.formats.content import Content, Kind
 from hotloop.formats.program import Program
 from hotloop.targets.processors import processor
@@ -22,6 +22,8 @@ class Stats:
     kernels: tuple[KernelStats, ...]
     functions: tuple[FunctionStats, ...]  # those that are not kernels
     notes: tuple[str, ...]
+    estimated: tuple[str, ...] = ()  # the kernels' resources that a listing does not state
+    program: Program | None = field(default=None, repr=False, compare=False)  # not public
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,7 +55,7 @@ def stats(
         respell=respell,
         dynamic_lds=dynamic_lds,
     )
-    return measure_content(content.read(file), options)
+    return measure_content(content.read(file, mcpu), options)
 
 
 def measure_content(source: Content, options: Options) -> Stats:
@@ -67,6 +69,8 @@ def measure_content(source: Content, options: Options) -> Stats:
     with about(source.name):
         if source.kind is Kind.ASSEMBLY:
             program = assembly.parse(source.text, options.mcpu)
+        elif source.kind is Kind.LISTING:
+            program = listing.parse(source.text, options.mcpu)
         elif source.kind is Kind.CODE_OBJECT:
             from hotloop.experiment.disassembly import disassembled
 
@@ -81,6 +85,11 @@ def measure_content(source: Content, options: Options) -> Stats:
     notes = []
     if program.functions is None:
         notes.append(f"No llvm-objdump that knows {program.cpu} was found, so only the metadata was read.")
+    if program.estimated:
+        target = f" It names no target, and looks like {program.cpu}." * (not options.mcpu)
+        notes.append(
+            f"In a listing, these are estimated from the code: {', '.join(program.estimated)}.{target}"
+        )
     most = processor(program.cpu).lds_bytes
     notes += [
         f"{k.name} cannot launch: a work-group has at most {most} bytes of LDS."
@@ -94,6 +103,8 @@ def measure_content(source: Content, options: Options) -> Stats:
         kernels=kernels,
         functions=functions,
         notes=tuple(notes),
+        estimated=program.estimated,
+        program=program,
     )
 
 

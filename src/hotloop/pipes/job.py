@@ -51,7 +51,13 @@ def checked(source: Source, rules: str) -> SyncCheck:
         *[f"It has no sync at all. Is it from before sync insertion? {RUN_PTOAS}"] * lacks_sync,
     )
     return SyncCheck(
-        file=source.name, arch=source.arch, rules=rules, verdict=verdict, functions=functions, notes=notes
+        file=source.name,
+        arch=source.arch,
+        rules=rules,
+        verdict=verdict,
+        functions=functions,
+        notes=notes,
+        source=source,
     )
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from hotloop.pipes.source import Source
+
 
 class Verdict(StrEnum):
     SAFE = "safe"
@@ -60,6 +62,7 @@ class SyncCheck:
     verdict: Verdict
     functions: tuple[FunctionCheck, ...]
     notes: tuple[str, ...]
+    source: Source = field(repr=False, compare=False)  # not public
 
 
 class Fate(StrEnum):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from hotloop.errors import HotloopError, about
-from hotloop.files import StrPath, read_bytes
-from hotloop.formats import content, pto
+from hotloop.files import StrPath, name_of, read_bytes
+from hotloop.formats import pto
 from hotloop.formats import pto_fields as fields
+from hotloop.formats.text import verbatim
 from hotloop.pipes.model import effects
 from hotloop.targets import ascend
 
@@ -41,10 +42,10 @@ class Source:
 def read(path: StrPath, arch: str | None) -> Source:
     if arch is not None and arch not in ascend.ARCHITECTURES:
         raise HotloopError(f"unknown architecture {arch!r}", fix="Give a3 or a5.")
-    name = "<stdin>" if path == "-" else str(path)
+    name = name_of(path)
     data = read_bytes(path)
     with about(name):
-        text, encoding = content.verbatim(data)
+        text, encoding = verbatim(data)
         file = pto.parse(text)
         if not file.functions:
             raise HotloopError("defines no function", fix="Give a .pto file as PTOAS writes it.")

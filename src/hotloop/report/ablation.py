@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import PurePath
 
-from hotloop.ablation.result import Ablation, Owner, Site, Step, Variant
+from hotloop.ablation.result import Ablation, Owner, Site, Variant
 from hotloop.report import parts
-from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Table, Verbatim
+from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table, Verbatim
 from hotloop.targets import mnemonics
 
 _METRICS = {
@@ -61,7 +61,7 @@ def _body(study: Ablation, everything: bool) -> Iterator[Part]:
         yield Bullets([f"{each.factor.capitalize()} {each.conclusion}." for each in study.factors])
         rows = [(f.factor, p.without, p.with_, f"{p.gain:+.0%}") for f in study.factors for p in f.pairs]
         yield Table(("factor", "without", "with", "effect"), rows, (0, 1, 2))
-    yield from _timeline(study.timeline, [variant.name for variant in study.variants[:2]], everything)
+    yield from _timeline(study, everything)
     yield from _owner(study.owner)
     if recovery := study.recovery:
         yield Heading("Does ordinary SSA recover it?")
@@ -156,7 +156,8 @@ def _typed_opcodes(a: Variant, b: Variant, everything: bool) -> Iterator[Part]:
         yield from parts.table(("", *headers), rows, (0,), everything)
 
 
-def _timeline(steps: Sequence[Step], names: Sequence[str], everything: bool) -> Iterator[Part]:
+def _timeline(study: Ablation, everything: bool) -> Iterator[Part]:
+    steps, names = study.timeline, [variant.name for variant in study.variants[:2]]
     yield Heading("Timeline")
     if not steps:
         yield Paragraph("No pass that was traced treats the two differently.")
@@ -164,6 +165,7 @@ def _timeline(steps: Sequence[Step], names: Sequence[str], everything: bool) -> 
     yield Paragraph(
         f"The passes that treat {' and '.join(names)} differently. Moves of data and boundaries do not count."
     )
+    yield Picture(study)
     most = None if everything else _MOST_CHANGES
     rows = [
         (

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from hotloop.audit.result import Audit, Experiment, Family, InlineAsm, KernelAudit, Pressure, Stage, Traffic
 from hotloop.audit.rules import LATE_PASS, STAGE
 from hotloop.report import parts, text
-from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Table, Verbatim
+from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table, Verbatim
 
 _PAIRS = ("AGPR\nreads / writes", "scratch\nloads / stores")
 _EXPERIMENT_COLUMNS = ("pinned", "scratch\nbytes", "loop\nscratch", "loop\nmoves", *_PAIRS, "occ.")
@@ -172,9 +172,10 @@ def _pressure(pressure: Pressure, everything: bool) -> Iterator[Part]:
         f" spill. The peak is {pressure.peak}, at instruction {pressure.peak_index + 1} of {len(totals)},"
         f" {pressure.peak_opcode}{at}."
     )
-    yield Code(
-        [f"{name:11} {_plot(values)}" for name, values in {"all": totals, **series}.items() if any(values)]
-    )
+    plots = [
+        f"{name:11} {_plot(values)}" for name, values in {"all": totals, **series}.items() if any(values)
+    ]
+    yield Picture(pressure, Code(plots))
     rows = [(value.what, value.source or "-", value.registers) for value in pressure.live_at_peak]
     yield from parts.table(("live at the peak", "source", "registers"), rows, (0, 1), everything)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from hotloop.emulate.faults import FaultKind
 from hotloop.emulate.result import Equivalence, Run, Verdict
 from hotloop.report.document import Bullets, Heading, Paragraph, Part, Table
 
@@ -50,7 +51,7 @@ def of_equivalence(result: Equivalence) -> Iterator[Part]:
             str(output),
             f"{each.dtype} {list(each.shape)}",
             "identical" if each.identical else f"{each.differing:,} differ",
-            None if each.snr_db is None else f"{each.snr_db:.2f} dB",
+            "-" if each.snr_db is None else f"{each.snr_db:.2f} dB",
             f"{each.max_abs_difference:.5g}",
             "0" if each.finite else f"{each.non_finite[0]:,} and {each.non_finite[1]:,}",
         )
@@ -59,7 +60,7 @@ def of_equivalence(result: Equivalence) -> Iterator[Part]:
     ]
     if rows:
         yield Table(
-            ("output", "type", "bits", "SNR", "greatest\ndifference", "NaN or\ninfinite"), rows, (0, 1, 2)
+            ("output", "stored", "bits", "SNR", "greatest\ndifference", "NaN or\ninfinite"), rows, (0, 1, 2)
         )
     for name, run in zip("AB", result.runs, strict=True):
         yield from _faults(run, f" in {name}")
@@ -89,4 +90,5 @@ def _faults(run: Run, where: str) -> Iterator[Part]:
     if len(run.faults) > _MOST_FAULTS:
         yield Paragraph(f"{len(run.faults) - _MOST_FAULTS} more are left out; --json lists them.")
     if not run.finished:
-        yield Paragraph("The run stopped before its end, so it has no outputs.")
+        hint = " --max-steps allows more." * any(fault.kind is FaultKind.STEP_LIMIT for fault in run.faults)
+        yield Paragraph(f"The run stopped before its end, so it has no outputs.{hint}")

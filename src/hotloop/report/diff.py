@@ -1,40 +1,44 @@
-"""`diff` on a terminal."""
+"""`diff` as a document."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import partial
+
 from hotloop.measure.diff import Change, Diff
-from hotloop.report import text
+from hotloop.report import parts
+from hotloop.report.document import Heading, Paragraph, Part, Picture, Table
+from hotloop.report.parts import Annotated
 
 _MOST_OPCODES = 10
 
 
-def show(diff: Diff, *, everything: bool) -> None:
-    for label, side in (("A", diff.before), ("B", diff.after)):
-        text.line(f"{label}: {side.file} ({side.cpu})")
-        text.provenance(side.compiled_by)
-        text.notes(side.notes)
+def of_diff(diff: Diff, *, everything: bool) -> Iterator[Part]:
+    sides = {"A": diff.before, "B": diff.after}
+    for label, side in sides.items():
+        yield Heading(f"{label}: {side.file} ({side.cpu})", 1)
+        yield from parts.compiler(side.compiled_by)
+        yield from parts.notes(side.notes)
     for kernel in diff.kernels:
+        yield Picture(kernel)
         rows = [_row(name, change) for name, change in kernel.metrics.items()]
         rows += [_row(f"MFMA {name}", change) for name, change in kernel.mfma.items()]
         opcodes = sorted(kernel.opcodes.items(), key=lambda item: -abs(_delta(item[1])))
         if opcodes:
             rows += [("",), *(_row(*item) for item in opcodes[: None if everything else _MOST_OPCODES])]
-        text.table((kernel.name, "A", "B", "change"), rows)
-    verdicts = [
-        (f"Only in {side}: {name}", "yellow")
-        for side, names in (("A", diff.removed), ("B", diff.added))
-        for name in names
-    ]
+        yield Table((kernel.name, "A", "B", "change"), rows)
+    for label, names in (("A", diff.removed), ("B", diff.added)):
+        yield from (Paragraph(f"Only in {label}: {name}", warning=True) for name in names)
     for kernel in diff.kernels:
-        for name in kernel.regressions:
-            change = kernel.metrics[name]
-            verdicts.append(
-                (f"Regression in {kernel.name}: {name} went from {change.before} to {change.after}", "red")
-            )
+        for name, change in ((name, kernel.metrics[name]) for name in kernel.regressions):
+            went = f"{name} went from {change.before} to {change.after}"
+            yield Paragraph(f"Regression in {kernel.name}: {went}", warning=True)
         if kernel.undecided:
-            verdicts.append((f"Not compared in {kernel.name}: {', '.join(kernel.undecided)}", "yellow"))
-    for verdict, style in [("", "")] * bool(verdicts) + verdicts:
-        text.line(verdict, style)
+            yield Paragraph(f"Not compared in {kernel.name}: {', '.join(kernel.undecided)}", warning=True)
+    for label, side in sides.items():
+        for each in side.kernels:
+            program = partial(getattr, side, "program")
+            yield Picture(Annotated(f"{each.name} in {label}", each.name, program, len(side.kernels) == 1))
 
 
 def _delta(change: Change) -> int:

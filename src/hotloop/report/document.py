@@ -1,4 +1,4 @@
-"""A report as a list of parts, which a terminal and Markdown each show in their own way."""
+"""A report as a list of parts, which a terminal, Markdown and HTML each show in their own way."""
 
 from __future__ import annotations
 
@@ -47,7 +47,19 @@ class Code:
     lines: Sequence[str]
 
 
-Part = Heading | Paragraph | Bullets | Table | Code
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """Only HTML draws it. `report/html/pictures.py` knows each kind of subject."""
+
+    subject: object
+    instead: Code | None = None  # in plain text
+
+
+Part = Heading | Paragraph | Bullets | Table | Code | Picture
+
+
+def _plain(parts: Iterable[Part]) -> Iterator[Part]:
+    return filter(None, (part.instead if isinstance(part, Picture) else part for part in parts))
 
 
 def show(parts: Iterable[Part]) -> None:
@@ -65,7 +77,7 @@ def show(parts: Iterable[Part]) -> None:
         )
 
     previous = None
-    for part in parts:
+    for part in _plain(parts):
         follows_heading = isinstance(previous, Heading) and isinstance(part, Paragraph | Bullets)
         if previous and not follows_heading and not isinstance(part, Table):
             text.line()
@@ -84,7 +96,7 @@ def show(parts: Iterable[Part]) -> None:
 
 
 def markdown(parts: Iterable[Part]) -> str:
-    return "\n\n".join("\n".join(map(text.printable, _markdown(part))) for part in parts)
+    return "\n\n".join("\n".join(map(text.printable, _markdown(part))) for part in _plain(parts))
 
 
 def _markdown(part: Part) -> Iterator[str]:

@@ -8,7 +8,7 @@ from itertools import groupby
 from hotloop.formats import bounds
 from hotloop.linking.result import Link, LinkedFunction, Summary, Verification
 from hotloop.report import parts
-from hotloop.report.document import Bullets, Heading, Paragraph, Part, Table
+from hotloop.report.document import Bullets, Heading, Paragraph, Part, Picture, Table
 
 _FORMS = {"block": "an AMDGPU_SUMMARY block", "records": "AMDGPU summary records", None: "no AMDGPU summary"}
 _FIGURES = "vgpr", "agpr", "sgpr", "scratch_bytes", "lds_bytes"
@@ -53,6 +53,7 @@ def of_link(link: Link, *, everything: bool) -> Iterator[Part]:
         yield from parts.table(
             ("kernel", "VGPR", "AGPR", "SGPR", "scratch\nbytes", "LDS\nbytes", "occ."), rows, (0,), everything
         )
+    yield Picture(link)
     if everything or not (link.kernels or link.reasons):
         headers = (
             "function",

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 from hotloop.experiment.provenance import Provenance
-from hotloop.report import text
+from hotloop.formats.program import Program
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Table
 
+STATIC = "These are static counts. Nothing was timed."
 _MOST_ROWS = 20
 
 
@@ -20,11 +21,27 @@ class Source(NamedTuple):
     commands: Sequence[str]
 
 
+class Annotated(NamedTuple):
+    """The subject of a picture: a function's assembly beside its source."""
+
+    title: str
+    function: str
+    program: Callable[[], Program | None]
+    is_open: bool = True
+
+
 def compiler(compiled_by: Provenance | None) -> Iterator[Part]:
     if compiled_by:
-        yield Paragraph(text.compiled_with(compiled_by))
+        stage = "before O3, so O3 was run first" if compiled_by.stage == "before-o3" else "after O3"
+        yield Paragraph(
+            f"Compiled with {compiled_by.toolchain}: {compiled_by.reason}. The IR is from {stage}."
+        )
         if compiled_by.proxy:
-            yield Paragraph(text.proxy_warning(compiled_by), warning=True)
+            respelled = " The IR was respelled for it." * compiled_by.respelled
+            yield Paragraph(
+                f"This toolchain is a proxy: your own compiler will give other figures.{respelled}",
+                warning=True,
+            )
 
 
 def notes(texts: Iterable[str]) -> Iterator[Part]:

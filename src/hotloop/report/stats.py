@@ -1,10 +1,14 @@
-"""`stats` on a terminal."""
+"""`stats` as a document."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from hotloop.analysis.metrics import Counts, FunctionStats, KernelStats
 from hotloop.measure.stats import Stats
-from hotloop.report import text
+from hotloop.report import parts
+from hotloop.report.document import Heading, Paragraph, Part, Picture, Table
+from hotloop.report.parts import Annotated
 
 _ROWS = {
     "instructions": "instructions",
@@ -21,39 +25,38 @@ _MOST_OPCODES = 8
 _MOST_LOOPS = 6  # in one table
 
 
-def show(stats: Stats, *, everything: bool) -> None:
-    text.line(f"{stats.file}: {stats.cpu}")
-    text.provenance(stats.compiled_by)
-    text.notes(stats.notes)
+def of_stats(stats: Stats, *, everything: bool) -> Iterator[Part]:
+    yield Heading(f"{stats.file}: {stats.cpu}", 1)
+    yield from parts.compiler(stats.compiled_by)
+    yield from parts.notes(stats.notes)
     for function in (*stats.kernels, *stats.functions):
-        text.line()
         if isinstance(function, KernelStats):
-            _resources(function)
+            yield from (Heading(function.name), Paragraph(_resources(function)))
         else:
-            text.line(f"{function.name} (not a kernel)", "bold")
+            yield Heading(f"{function.name} (not a kernel)")
         if function.total:
-            _counts(function, function.total, everything)
+            yield from _counts(function, function.total, everything)
         if lines := function.lines[: None if everything else _MOST_LINES]:
-            text.table(
+            yield Table(
                 ("source line", "loop scratch ops", "loop moves", "all scratch ops", "all moves"),
-                (
+                [
                     (f"{at.file}:{at.line}", at.loop_scratch_ops, at.loop_moves, at.scratch_ops, at.moves)
                     for at in lines
-                ),
+                ],
             )
+        yield Picture(Annotated(function.name, function.name, lambda: stats.program, len(stats.kernels) == 1))
 
 
-def _resources(kernel: KernelStats) -> None:
+def _resources(kernel: KernelStats) -> str:
     stack = " and a dynamic stack" * kernel.dynamic_stack
-    text.line(kernel.name, "bold")
-    text.line(
+    return (
         f"{kernel.vgpr} VGPRs, {kernel.agpr} AGPRs, {kernel.sgpr} SGPRs, "
-        f"{kernel.scratch_bytes:,} bytes of scratch{stack}, {kernel.lds_bytes:,} bytes of LDS"
+        f"{kernel.scratch_bytes:,} bytes of scratch{stack}, {kernel.lds_bytes:,} bytes of LDS. "
+        f"Occupancy {kernel.occupancy}, limited by {' and '.join(kernel.occupancy_limited_by)}."
     )
-    text.line(f"occupancy {kernel.occupancy}, limited by {' and '.join(kernel.occupancy_limited_by)}")
 
 
-def _counts(function: FunctionStats, total: Counts, everything: bool) -> None:
+def _counts(function: FunctionStats, total: Counts, everything: bool) -> Iterator[Part]:
     columns = [("total", total)]
     if len(function.loops) > 1 and function.in_loops:
         columns.append(("in loops", function.in_loops))
@@ -81,4 +84,4 @@ def _counts(function: FunctionStats, total: Counts, everything: bool) -> None:
             ("",),
             *((opcode, *(counts.opcodes.get(opcode, 0) for counts in shown)) for opcode in opcodes),
         ]
-        text.table(("", *titles), rows)
+        yield Table(("", *titles), rows)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from hotloop.pipes.result import Finding, SyncCheck, SyncOptimization, SyncStats, Verdict
 from hotloop.report import parts
-from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Table
+from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
 
 _MOST = 8
 _A5 = "On A5 the compiler erases every PIPE_V barrier. None reaches generated code, so there is no gain."
@@ -22,6 +22,7 @@ def of_check(check: SyncCheck, *, everything: bool) -> Iterator[Part]:
             yield Heading(f"@{function.name}: {function.verdict}")
         yield from _findings(function.findings, "findings", everything)
         yield from _findings(function.warnings, "warnings", everything)
+    yield Picture(check)
     yield Heading("Assumptions")
     yield Bullets(list(dict.fromkeys(text for function in check.functions for text in function.assumptions)))
     yield from parts.notes(check.notes)
@@ -60,6 +61,7 @@ def of_optimization(result: SyncOptimization, *, explain: bool) -> Iterator[Part
         ("reaching generated code", counters.generated_after),
     ]
     yield Table(("barriers", "count"), rows)
+    yield Picture(result)
     if explain and result.barriers:
         yield Bullets(
             [

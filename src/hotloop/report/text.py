@@ -10,8 +10,6 @@ from itertools import zip_longest
 
 import click
 
-from hotloop.experiment.provenance import Provenance
-
 
 def printable(text: str) -> str:
     """Control codes in names from the user's files are not passed on."""
@@ -38,28 +36,6 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], words: Conta
             cell.ljust(widths[i]) if i in words else cell.rjust(widths[i]) for i, cell in enumerate(cells)
         )
         line("  ".join(padded).rstrip(), "bold" * (row < len(header_lines)))
-
-
-def provenance(compiled_by: Provenance | None) -> None:
-    if compiled_by:
-        line(compiled_with(compiled_by))
-        if compiled_by.proxy:
-            line(proxy_warning(compiled_by), "yellow")
-
-
-def compiled_with(compiled_by: Provenance) -> str:
-    stage = "before O3, so O3 was run first" if compiled_by.stage == "before-o3" else "after O3"
-    return f"Compiled with {compiled_by.toolchain}: {compiled_by.reason}.\nThe IR is from {stage}."
-
-
-def proxy_warning(compiled_by: Provenance) -> str:
-    respelled = " The IR was respelled for it." * compiled_by.respelled
-    return f"This toolchain is a proxy: your own compiler will give other figures.{respelled}"
-
-
-def notes(texts: Sequence[str]) -> None:
-    for text in texts:
-        line(f"Note: {text}", "yellow")
 
 
 def figure(value: object) -> str:

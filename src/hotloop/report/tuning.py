@@ -1,10 +1,15 @@
-"""`tune` on a terminal."""
+"""`tune` as a document."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 
-from hotloop.report import text
+from hotloop.formats import assembly
+from hotloop.report import parts
+from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
+from hotloop.report.parts import Annotated
 from hotloop.tuning.result import Tuning
 
 _COLUMNS = {
@@ -19,60 +24,76 @@ _COLUMNS = {
     "occupancy": "occ.",
 }
 _MOST_FAILURES = 5
+INTERRUPTED = "Interrupted: this is the best so far. Run the same command again to resume."
 
 
-def show(tuning: Tuning) -> None:
-    text.line(f"{tuning.input}: {tuning.cpu}, {tuning.compiles} compile{'s' * (tuning.compiles > 1)}")
-    text.provenance(tuning.compiled_by)
+def of_tuning(tuning: Tuning) -> Iterator[Part]:
+    yield Heading(f"{tuning.input}: {tuning.cpu}, {tuning.compiles} compile{'s' * (tuning.compiles > 1)}", 1)
+    yield from parts.compiler(tuning.compiled_by)
     if tuning.interrupted:
-        text.line("Interrupted: this is the best so far. Run the same command again to resume.", "yellow")
-    _figures(tuning)
+        yield Paragraph(INTERRUPTED, warning=True)
+    yield from _figures(tuning)
+    yield Picture(tuning)
+    yield from _changes(tuning)
+    yield from _code(tuning)
+    yield from parts.notes(tuning.notes)
+    for failure in tuning.failures[:_MOST_FAILURES]:
+        reproducer = f" (reproducer: {failure.reproducer})" if failure.reproducer else ""
+        yield Paragraph(f"Dropped {failure.candidate}: {failure.message}{reproducer}", warning=True)
+    if (rest := len(tuning.failures) - _MOST_FAILURES) > 0:
+        yield Paragraph(f"{rest} more were dropped; --json lists them.", warning=True)
+    if tuning.files:
+        best, others = tuning.files[:3], tuning.files[3:]
+        yield Paragraph(
+            f"Wrote {', '.join(best)}"
+            + (f"; other builds are in {Path(others[0]).parent}." if others else ".")
+        )
+    yield from _checks(tuning)
+    yield Paragraph(parts.STATIC)
 
-    text.line()
+
+def _changes(tuning: Tuning) -> Iterator[Part]:
     if tuning.best.changes:
-        text.line("What changed:", "bold")
-        for change in tuning.best.changes:
-            text.line(f"  - {change}")
+        yield Heading("What changed")
+        yield Bullets(tuning.best.changes)
     else:
-        text.line("Nothing beat the direct compile, so it is the result.", "bold")
+        yield Paragraph("Nothing beat the direct compile, so it is the result.")
     if tuning.best.stock_options:
-        text.line(f"Stock options suffice: {tuning.best.stock_options}")
+        yield from (Paragraph("Stock options suffice:"), Code([tuning.best.stock_options]))
     elif tuning.settings_only and tuning.settings_only.stock_options:
-        text.line(f'The "settings only" row needs just: {tuning.settings_only.stock_options}')
-
+        yield from (
+            Paragraph('The "settings only" row needs just:'),
+            Code([tuning.settings_only.stock_options]),
+        )
     if tuning.boundaries:
-        text.line(
+        yield Paragraph(
             f"A boundary pays at {', '.join(tuning.boundaries)}. `hotloop ablate --insert` explains why."
         )
 
-    text.line()
-    text.notes(tuning.notes)
-    for failure in tuning.failures[:_MOST_FAILURES]:
-        reproducer = f" (reproducer: {failure.reproducer})" if failure.reproducer else ""
-        text.line(f"Dropped {failure.candidate}: {failure.message}{reproducer}", "yellow")
-    if len(tuning.failures) > _MOST_FAILURES:
-        text.line(f"{len(tuning.failures) - _MOST_FAILURES} more were dropped; --json lists them.", "yellow")
-    if tuning.files:
-        best, others = tuning.files[:3], tuning.files[3:]
-        text.line(
-            f"Wrote {', '.join(best)}" + (f"; other builds are in {Path(others[0]).parent}" if others else "")
-        )
-    _checks(tuning)
-    text.line("These are static counts. Nothing was timed.")
+
+def _code(tuning: Tuning) -> Iterator[Part]:
+    builds = (
+        {"direct": tuning.direct, "best": tuning.best} if tuning.best.changes else {"direct": tuning.direct}
+    )
+    for label, build in builds.items():
+        program = cache(partial(assembly.parse, build.assembly))
+        for function in build.functions:
+            yield Picture(Annotated(f"{function.name}, {label}", function.name, program, label == "direct"))
 
 
-def _checks(tuning: Tuning) -> None:
+def _checks(tuning: Tuning) -> Iterator[Part]:
     for check in tuning.checks:
-        text.line(f"On the CPU, with {check.launch}, every build of {check.kernel} gives the same bits.")
-        for warning in check.warnings:
-            text.line(f"  {warning}", "yellow")
+        yield Paragraph(
+            f"On the CPU, with {check.launch}, every build of {check.kernel} gives the same bits."
+        )
+        yield from (Paragraph(warning, warning=True) for warning in check.warnings)
     kernels = [function.name for function in tuning.direct.functions if function.occupancy]
     if unchecked := [name for name in kernels if all(check.kernel != name for check in tuning.checks)]:
         which = f" for {', '.join(unchecked)}" * bool(tuning.checks)
-        text.line(f"Values were not checked{which}. --check LAUNCH runs each result on the CPU.")
+        yield Paragraph(f"Values were not checked{which}. --check LAUNCH runs each result on the CPU.")
 
 
-def _figures(tuning: Tuning) -> None:
+def _figures(tuning: Tuning) -> Iterator[Part]:
     builds = {
         "direct": tuning.direct.functions,
         "round trip": tuning.round_trip,
@@ -95,6 +116,6 @@ def _figures(tuning: Tuning) -> None:
             if function.name == name
         ]
         if len(name) > len("settings only"):
-            text.line(f"\n{name}", "bold")
+            yield Heading(name, 3)
             name = ""
-        text.table((name, *_COLUMNS.values()), rows)
+        yield Table((name, *_COLUMNS.values()), rows)

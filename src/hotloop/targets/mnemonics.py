@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 
 _MATRIX = re.compile(r"v_(?:mfma|smfmac|wmma|swmmac)_\w*?(\d+x\d+x\d+)")
 _WIDTH = re.compile(r"dword(?:x(\d+))?|short|byte|(?<=_)[biuf](8|16|32|64|96|128)(?!\d)")
 _TWO_ADDRESSES = re.compile(r"(?:read|write|wrxchg)2|2addr")
+
+_RDNA = ("s_code_end", "s_clause", "s_delay_alu", "s_and_saveexec_b32", "s_load_b", "v_add_nc_")
+_INTRODUCED = (
+    (
+        "gfx950",
+        re.compile(
+            r"v_mfma_(?:scale|f32_(?:32x32x16|16x16x32)_b?f16|\w+f8f6f4|i32_(?:32x32x32|16x16x64))|ds_read_\w+_tr_"
+            r"|v_(?:cvt_pk_b?f16_f32|cvt_scalef32|permlane\d+_swap|bitop3|m..imum3)"
+        ),
+    ),
+    ("gfx942", re.compile(r"v_mfma_\w+x\d+_|v_mov_b64|v_lshl_add_u64|scratch_|v_cvt_\w*[fb][pf]8")),
+)
 
 # The first prefix that matches decides. The most general class comes first.
 _CLASSES = (
@@ -80,3 +92,10 @@ def lds_spans(mnemonic: str, offsets: Mapping[str, int]) -> list[tuple[int, int]
         for name in ("offset0", "offset1")
     )
     return [(start, start + size) for start in starts]
+
+
+def likely_cpu(used: Collection[str]) -> str | None:
+    """For code that names no processor. Without an instruction of its own, gfx950 passes for gfx942."""
+    if any(mnemonic.startswith(_RDNA) for mnemonic in used):
+        return None
+    return next((cpu for cpu, own in _INTRODUCED if any(map(own.match, used))), None)

@@ -13,8 +13,9 @@ import numpy as np
 from hotloop.analysis.agreement import Agreement, compare
 from hotloop.errors import HotloopError, about
 from hotloop.files import StrPath, read_bytes
-from hotloop.formats import arrays, content, samples
+from hotloop.formats import arrays, samples
 from hotloop.formats.samples import Pair, Samples
+from hotloop.formats.text import decode
 from hotloop.timing.result import Timing
 from hotloop.timing.statistics import analyse, check_confidence
 
@@ -71,7 +72,7 @@ def bench(
 def bench_samples(file: StrPath, *, confidence: float = 0.95, seed: int = 0) -> Timing:
     """Analyse times that were recorded in CSV or JSON."""
     with about(file):
-        recorded = samples.parse(content.decode(read_bytes(file)))
+        recorded = samples.parse(decode(read_bytes(file)))
     return analyse(recorded, None, confidence, seed)
 
 

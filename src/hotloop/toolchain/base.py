@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
-import shutil
 import signal
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from hotloop import cache
 from hotloop.errors import HotloopError
+from hotloop.files import write_atomically
 from hotloop.toolchain.processes import TIMED_OUT, Processes
 
 DEFAULT_SECONDS = 600.0
@@ -52,6 +53,9 @@ class Action(StrEnum):
     LIST_OPTIONS = "list_options"  # a toolchain that can do this also takes any LLVM option
 
 
+_LISTINGS = (Action.LIST_OPTIONS, Action.DISASSEMBLE)
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     action: Action
@@ -59,6 +63,13 @@ class Job:
     cpu: str = "gfx942"
     options: tuple[str, ...] = ()  # for LLVM's command line; for the assembler, target features
     fp_fusion: bool = False  # Triton's enable_fp_fusion
+
+
+class Attempt(NamedTuple):
+    status: int
+    commands: list[list[str]]
+    files: dict[str, bytes]  # that it left in its folder
+    seconds: float
 
 
 class Outcome(NamedTuple):
@@ -105,6 +116,9 @@ class Toolchain(ABC):
     actions: frozenset[Action]
     versioned_triples = False  # whether it writes amdgpu9.42 for amdgcn
     files: Sequence[str]  # whose change makes cached results stale
+    elsewhere: Callable[[Job, float], Attempt | None] | None = (
+        None  # runs a job on another machine, if it can
+    )
 
     def __init__(self) -> None:
         self.processes = Processes()
@@ -134,6 +148,17 @@ class Toolchain(ABC):
             header, _, body = entry.partition(b"\n")
             took, size = header.split()
             return Outcome(body[: int(size)], body[int(size) :], float(took))
+        done = (self.elsewhere and self.elsewhere(job, seconds)) or self.attempt(job, seconds)
+        log = done.files["log"]
+        output = done.files.get("stdout" if job.action in _LISTINGS else "output")
+        if done.status or output is None or _ignored_something(log):
+            reproducer = _keep_reproducer({**done.files, "input": job.data}, done.commands, name)
+            raise _failure(done.status, log.decode(errors="replace"), seconds, reproducer)
+        cache.store(name, b"%f %d\n%b%b" % (done.seconds, len(output), output, log))
+        return Outcome(output, log, done.seconds)
+
+    def attempt(self, job: Job, seconds: float) -> Attempt:
+        """On this machine, and past the cache."""
         with tempfile.TemporaryDirectory(prefix="hotloop-") as temporary:
             folder = Path(temporary)
             (folder / "input").write_bytes(job.data)
@@ -141,16 +166,8 @@ class Toolchain(ABC):
             started = time.monotonic()
             status, commands = self._execute(job, folder, seconds)
             elapsed = time.monotonic() - started
-            log = (folder / "log").read_bytes()
-            result = folder / (
-                "stdout" if job.action in (Action.LIST_OPTIONS, Action.DISASSEMBLE) else "output"
-            )
-            if status or not result.exists() or _ignored_something(log):
-                reproducer = _keep_reproducer(folder, commands, name)
-                raise _failure(status, log.decode(errors="replace"), seconds, reproducer)
-            output = result.read_bytes()
-        cache.store(name, b"%f %d\n%b%b" % (elapsed, len(output), output, log))
-        return Outcome(output, log, elapsed)
+            made = (file for file in folder.iterdir() if file.is_file() and file.name != "input")
+            return Attempt(status, commands, {file.name: file.read_bytes() for file in made}, elapsed)
 
     @abstractmethod
     def command(self, job: Job, source: str, result: str) -> list[str]:
@@ -207,9 +224,12 @@ def _failure(status: int, log: str, seconds: float, reproducer: str | None) -> J
     )
 
 
-def _keep_reproducer(folder: Path, commands: list[list[str]], name: str) -> str | None:
-    (folder / "commands.txt").write_text("".join(f"{shlex.join(command)}\n" for command in commands))
+def _keep_reproducer(files: dict[str, bytes], commands: list[list[str]], name: str) -> str | None:
+    folder = cache.place(cache.FAILURES, name)
+    script = os.fsencode("".join(f"{shlex.join(command)}\n" for command in commands))
     try:
-        return str(shutil.copytree(folder, cache.folder() / "failures" / name[:16], dirs_exist_ok=True))
-    except OSError:
+        for file, data in {**files, "commands.txt": script}.items():
+            write_atomically(folder / Path(file).name, data)
+    except HotloopError:
         return None
+    return str(folder)

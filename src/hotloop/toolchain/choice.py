@@ -20,14 +20,16 @@ class Choice:
     proxy: bool  # another compiler made the input
 
 
-def choose(toolchains: Toolchains, module: Module, cpu: str) -> Choice:
+def choose(toolchains: Toolchains, module: Module, cpu: str, triton_version: str | None = None) -> Choice:
+    """Triton's IR does not name its version, but the metadata in its cache does."""
     kinds = ("triton", "llvm", "embedded") if module.is_from_triton else KINDS
-    maker = _maker(module)
+    maker = f"Triton {triton_version}" if triton_version else _maker(module)
     usable = []
     for toolchain in toolchains.each(*kinds):
         # With nothing to go by, an old LLVM that happens to be on PATH is a poor guess.
         is_guess = toolchains.is_auto and not maker and major_version(toolchain) < _EMBEDDED_LLVM
-        if _may_have_made(toolchain, module) and not is_guess and probes.supports_cpu(toolchain, cpu):
+        is_maker = _may_have_made(toolchain, module) and triton_version in (None, toolchain.identity.version)
+        if is_maker and not is_guess and probes.supports_cpu(toolchain, cpu):
             reason = f"the input was made by {maker}" if maker else "the input does not name its compiler"
             return Choice(toolchain, reason if toolchains.is_auto else "chosen with --toolchain", proxy=False)
         usable.append(toolchain)

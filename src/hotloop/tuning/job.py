@@ -14,15 +14,16 @@ from hotloop.experiment.round_trip import Rejected
 from hotloop.experiment.subject import CompileOptions
 from hotloop.experiment.workers import Progress, cores
 from hotloop.files import StrPath, several
-from hotloop.formats import content
+from hotloop.formats import content, triton_cache
 from hotloop.toolchain.base import JobFailed
+from hotloop.toolchain.cluster import connected
 from hotloop.toolchain.discovery import Toolchains
 from hotloop.tuning import ranking
 from hotloop.tuning.builder import Builder
 from hotloop.tuning.output import ALTERNATIVES, OutputFolder
 from hotloop.tuning.package import Packager
 from hotloop.tuning.plan import Plan
-from hotloop.tuning.result import Build, Failure, Interrupted, Tuning
+from hotloop.tuning.result import Build, Candidate, Failure, Interrupted, Tuning
 from hotloop.tuning.search import Limits, Search
 from hotloop.tuning.trials import Trial, Trials
 
@@ -35,6 +36,7 @@ def tune(
     budget: int = 60,
     seed: int = 0,
     jobs: int | None = None,
+    scheduler: str | None = None,
     timeout: float | None = None,
     min_occupancy: int | None = None,
     toolchain: str = "auto",
@@ -46,20 +48,33 @@ def tune(
 ) -> Tuning:
     """Search for a better build of the LLVM IR in `file`, and write it to the folder `out`, if given.
 
-    Every build that is offered gives the direct compile's bits on the launch files in `check`.
+    `file` may be an entry of Triton's cache. Every build that is offered gives the direct compile's bits on
+    the launch files in `check`.
     """
-    jobs = cores() if jobs is None else jobs
-    limits = Limits(budget=budget, seed=seed, jobs=jobs, timeout=timeout, min_occupancy=min_occupancy)
-    source = content.read(file)
+    limits = Limits(
+        budget=budget,
+        seed=seed,
+        jobs=cores() if jobs is None else jobs,
+        timeout=timeout,
+        min_occupancy=min_occupancy,
+    )
+    file = triton_cache.ir_of(file)
+    source = content.read(file, mcpu)
     folder = None if out is None else OutputFolder(Path(out), keep=[file])
-    with Toolchains(toolchain) as toolchains, about(source.name), _rare_garbage_collection():
+    with connected(scheduler) as cluster, Toolchains(toolchain) as toolchains, rare_garbage_collection():
         options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
         subject = subjects.load(source, toolchains, options)
-        builder = Builder(subject, min_occupancy)
-        packager = Packager(builder, toolchains, several(check), folder)
-        search = Search(Trials(builder), limits, progress or (lambda done, total: None))
-        search.run()
-        tuning = _conclude(search, packager)
+        if cluster:
+            cluster.adopt(subject.toolchain)
+            limits = replace(limits, jobs=jobs or min(cluster.threads, budget))
+        with about(source.name):
+            builder = Builder(subject, min_occupancy)
+            packager = Packager(builder, toolchains, several(check), folder)
+            search = Search(Trials(builder), limits, progress or (lambda done, total: None))
+            search.run()
+            tuning = _conclude(search, packager)
+    if cluster:
+        tuning = replace(tuning, notes=tuning.notes + cluster.notes)
     if folder:
         tuning = replace(tuning, files=_write(folder, tuning))
     if tuning.interrupted:
@@ -96,6 +111,7 @@ def _conclude(search: Search, packager: Packager) -> Tuning:
     best = next(passing(ranked))
     front = ranking.front([(trial, trial.figures) for trial in ranked if builds.get(trial.plan, True)])
     others = (build for build in passing(front) if build not in (best, direct))
+    on_front = {trial.plan for trial in front}
     return Tuning(
         input=subject.name,
         cpu=subject.cpu,
@@ -111,6 +127,11 @@ def _conclude(search: Search, packager: Packager) -> Tuning:
         failures=tuple(failures),
         notes=tuple(search.notes),
         interrupted=search.interrupted,
+        candidates=tuple(
+            Candidate(str(trial.plan), trial.figures, trial.plan.uses_mir, trial.plan in on_front)
+            for trial in search.strategy.trials
+            if trial.figures
+        ),
     )
 
 
@@ -125,7 +146,7 @@ def _write(folder: OutputFolder, tuning: Tuning) -> tuple[str, ...]:
 
 
 @contextmanager
-def _rare_garbage_collection() -> Iterator[None]:
+def rare_garbage_collection() -> Iterator[None]:
     """MIR is many small objects and few cycles. At the usual rate, collecting takes a fifth of our time."""
     usual = gc.get_threshold()
     gc.set_threshold(max(usual[0], 200_000) if usual[0] else 0, *usual[1:])

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hotloop.errors import HotloopError
-from hotloop.files import StrPath, same_file, write_atomically
+from hotloop.files import StrPath, require_folder, same_file, write_atomically
 from hotloop.tuning.result import Build
 
 ALTERNATIVES = 2
+_OTHERS = "others"
 _BUILDS = ("best", "direct", "settings-only", *(f"alternative-{n}" for n in range(1, ALTERNATIVES + 1)))
 
 
 class OutputFolder:
-    """Checked before the search starts, so that no result is lost to a bad path."""
+    """Checked before the search starts."""
 
     def __init__(self, path: Path, keep: Sequence[StrPath], recipe: StrPath | None = None) -> None:
         self.path = path
         self.recipe = recipe
-        existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
-        if not existing.is_dir() or not os.access(existing, os.W_OK):
-            raise HotloopError(
-                "is not a folder that can be written to", file=existing, fix="Choose another --out."
-            )
+        require_folder(path, "--out")
         self.files = [file for build in _BUILDS for file in self._files(build)]
         for file in self.files:
             if file.is_dir() or any(same_file(file, kept) for kept in keep):
@@ -49,5 +45,10 @@ class OutputFolder:
     def _files(self, build: str) -> tuple[Path, Path, Path]:
         if build == "best":
             return self.path / "best.s", self.path / "best.hsaco", self.path / "recipe.json"
-        folder = self.path / "others"
+        folder = self.path / _OTHERS
         return folder / f"{build}.s", folder / f"{build}.hsaco", folder / f"{build}.recipe.json"
+
+
+def is_alternative(recipe: Path) -> bool:
+    """Whether `tune` wrote this recipe beside a better one."""
+    return recipe.parent.name == _OTHERS and recipe.name.removesuffix(".recipe.json") in _BUILDS

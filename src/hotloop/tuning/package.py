@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from hotloop.errors import HotloopError
 from hotloop.files import StrPath
+from hotloop.formats import assembly
 from hotloop.toolchain.base import Action, Toolchain
 from hotloop.toolchain.discovery import HOW_TO_GET, Toolchains
 from hotloop.tuning import levers, recipe
@@ -40,13 +41,16 @@ class Packager:
         subject = self._subject
         toolchain, provenance = subject.toolchain, subject.provenance
         made = Recipe(
-            input_sha256=subject.sha256,
+            input_sha256=subject.content.sha256,
             stage=provenance.stage,
             cpu=subject.cpu,
             fp_fusion=provenance.fp_fusion,
             toolchain=toolchain.identity,
             changes=changes,
             assembly_sha256=recipe.digest(text.encode()),
+            kernels=tuple(kernel.symbol for kernel in subject.module.kernels),
+            input_code_sha256=recipe.code_digest(subject.content),
+            code_sha256=recipe.digest(assembly.without_places(text).encode()),
         )
         stock_options = None
         if changes.mir is None and not provenance.proxy:

@@ -11,7 +11,7 @@ from hotloop.analysis.metrics import Counts, FunctionStats, KernelStats
 T = TypeVar("T")
 
 # What each thing costs, in moves.
-_SCRATCH_OP = 8
+SCRATCH_OP = 8
 _SCRATCH_BYTE = 1 / 4
 _INSTRUCTION = 1 / 2
 _INNER_LOOP = 4  # an instruction counts this many times more for each loop that it is nested in
@@ -40,7 +40,7 @@ class Figures:
 
         Scratch size counts half as much as in the cost, so that it justifies fewer added moves.
         """
-        return _SCRATCH_OP * self.loop_scratch_ops + self.loop_moves + _SCRATCH_BYTE / 2 * self.scratch_bytes
+        return SCRATCH_OP * self.loop_scratch_ops + self.loop_moves + _SCRATCH_BYTE / 2 * self.scratch_bytes
 
 
 def figures(function: FunctionStats) -> Figures:
@@ -55,9 +55,7 @@ def figures(function: FunctionStats) -> Figures:
         # A loop's counts include its inner loops, which the loops round them have already charged in part.
         weight = _INNER_LOOP ** (loop.depth - 1) - (_INNER_LOOP ** (loop.depth - 2) if loop.depth > 1 else 0)
         inside = loop.counts
-        cost += weight * (
-            _SCRATCH_OP * inside.scratch_ops + inside.moves + _INSTRUCTION * inside.instructions
-        )
+        cost += weight * (SCRATCH_OP * inside.scratch_ops + inside.moves + _INSTRUCTION * inside.instructions)
     return Figures(
         name=function.name,
         cost=cost,

@@ -12,8 +12,10 @@ from typing import Any
 from hotloop.errors import HotloopError, about
 from hotloop.experiment.provenance import STAGES
 from hotloop.files import StrPath
-from hotloop.formats import content
+from hotloop.formats import assembly, content
+from hotloop.formats.content import Content, Kind
 from hotloop.formats.fields import Fields
+from hotloop.formats.llvm_ir import Module
 from hotloop.toolchain.base import Identity
 from hotloop.toolchain.discovery import KINDS
 from hotloop.tuning import levers
@@ -56,6 +58,19 @@ class Recipe:
     toolchain: Identity
     changes: Changes
     assembly_sha256: str
+    kernels: tuple[str, ...] = ()
+    # The two hashes again, without debug information: a kernel's file may move, and its lines may shift.
+    input_code_sha256: str = ""
+    code_sha256: str = ""
+
+    def is_for(self, source: Content) -> bool:
+        is_moved = source.kind is Kind.IR and self.input_code_sha256 == code_digest(source)
+        return is_moved or source.sha256 == self.input_sha256
+
+    def gives(self, source: Content, text: str) -> bool:
+        if source.sha256 == self.input_sha256:
+            return digest(text.encode()) == self.assembly_sha256
+        return digest(assembly.without_places(text).encode()) == self.code_sha256
 
     def dumps(self) -> str:
         fields = {
@@ -66,16 +81,26 @@ class Recipe:
                 "stage": self.stage,
                 "cpu": self.cpu,
                 "fp_fusion": self.fp_fusion,
+                "kernels": self.kernels,
+                "code_sha256": self.input_code_sha256,
             },
             "toolchain": asdict(self.toolchain),
             **self.changes.to_json(),
             "assembly_sha256": self.assembly_sha256,
+            "code_sha256": self.code_sha256,
         }
         return json.dumps(fields, indent=2) + "\n"
 
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def code_digest(source: Content) -> str:
+    """Of IR without its places. Bitcode has only its own bytes to go by."""
+    if source.kind is not Kind.IR:
+        return source.sha256
+    return digest(Module(source.text[source.lead :]).without_places().encode())
 
 
 def read(path: StrPath) -> Recipe:
@@ -90,7 +115,9 @@ def read(path: StrPath) -> Recipe:
                 f"is a recipe of version {version}, and this hotloop reads version {VERSION}",
                 fix="Upgrade hotloop.",
             )
-        fields.allow_only("format", "version", "input", "toolchain", "settings", "mir", "assembly_sha256")
+        fields.allow_only(
+            "format", "version", "input", "toolchain", "settings", "mir", "assembly_sha256", "code_sha256"
+        )
         source, toolchain = fields.object("input"), fields.object("toolchain")
         return Recipe(
             input_sha256=source.get("sha256", str),
@@ -102,6 +129,9 @@ def read(path: StrPath) -> Recipe:
             ),
             changes=Changes.from_json(fields),
             assembly_sha256=fields.get("assembly_sha256", str),
+            kernels=tuple(source.items("kernels").all(str).values()) if "kernels" in source else (),
+            input_code_sha256=source.get("code_sha256", str, ""),
+            code_sha256=fields.get("code_sha256", str, ""),
         )
 
 

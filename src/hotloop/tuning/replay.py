@@ -10,7 +10,8 @@ from hotloop.errors import HotloopError, about
 from hotloop.experiment import subject as subjects
 from hotloop.experiment.round_trip import Rejected
 from hotloop.files import StrPath, several
-from hotloop.formats import content
+from hotloop.formats import content, triton_cache
+from hotloop.formats.content import Content
 from hotloop.toolchain.base import JobFailed, Toolchain
 from hotloop.toolchain.discovery import Toolchains
 from hotloop.tuning import recipe
@@ -33,14 +34,26 @@ def replay(
     mcpu: str | None = None,
 ) -> Tuning:
     """Build the LLVM IR in `file` as a recipe says. The result must be the assembly that the recipe names."""
-    source, wanted = content.read(file), recipe.read(recipe_file)
+    wanted, file = recipe.read(recipe_file), triton_cache.ir_of(file)
+    source = content.read(file, mcpu or wanted.cpu)
+    if mcpu not in (None, wanted.cpu):
+        raise HotloopError(f"was made for {wanted.cpu}, not {mcpu}", file=recipe_file, fix=_TUNE_AGAIN)
     folder = None if out is None else OutputFolder(Path(out), keep=[file], recipe=recipe_file)
+    return rebuild(source, wanted, recipe_file, toolchain, several(check), folder)
+
+
+def rebuild(
+    source: Content,
+    wanted: Recipe,
+    recipe_file: StrPath,
+    toolchain: str,
+    launches: Sequence[StrPath] = (),
+    folder: OutputFolder | None = None,
+) -> Tuning:
     with Toolchains(toolchain) as toolchains:
         with about(recipe_file):
-            if source.sha256 != wanted.input_sha256:
+            if not wanted.is_for(source):
                 raise HotloopError(f"was made for another input than {source.name}", fix=_TUNE_AGAIN)
-            if mcpu not in (None, wanted.cpu):
-                raise HotloopError(f"was made for {wanted.cpu}, not {mcpu}", fix=_TUNE_AGAIN)
             toolchains.keep_only(_toolchain_of(wanted, toolchains))
         options = subjects.CompileOptions(
             mcpu=wanted.cpu,
@@ -50,7 +63,7 @@ def replay(
         )
         subject = subjects.load(source, toolchains, options)
         builder = Builder(subject)
-        packager = Packager(builder, toolchains, several(check), folder)
+        packager = Packager(builder, toolchains, launches, folder)
 
         def build(changes: Changes) -> Build:
             text, account = builder.checked_build(changes)
@@ -59,7 +72,7 @@ def replay(
         direct = build(Changes({}))
         try:
             best = build(wanted.changes)
-            if recipe.digest(best.assembly.encode()) != wanted.assembly_sha256:
+            if not wanted.gives(source, best.assembly):
                 raise Rejected("it gives other assembly than it did when it was made")
         except (Rejected, JobFailed, HotloopError) as error:
             raise HotloopError(f"cannot be applied: {error}", file=recipe_file, fix=_TUNE_AGAIN) from error

@@ -40,6 +40,16 @@ class Build:
     recipe: str = field(repr=False)  # JSON
 
 
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A build that the search measured."""
+
+    plan: str
+    functions: tuple[Figures, ...]
+    edits_mir: bool
+    on_front: bool  # it may be offered, and no other that may beats it on every count
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Tuning:
     input: str
@@ -57,6 +67,7 @@ class Tuning:
     notes: tuple[str, ...] = ()
     interrupted: bool = False
     files: tuple[str, ...] = ()
+    candidates: tuple[Candidate, ...] = field(default=(), repr=False)  # not public
 
 
 class Interrupted(KeyboardInterrupt):

@@ -46,7 +46,7 @@ class Trials:
         self._prefix = cache.key(
             cache.code_version(),
             subject.toolchain.fingerprint,
-            subject.sha256,
+            subject.content.sha256,
             subject.module.text,
             subject.cpu,
             subject.provenance.fp_fusion,

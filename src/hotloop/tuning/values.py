@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from hotloop.emulate import comparison
 from hotloop.emulate.execution import execute
+from hotloop.emulate.faults import FaultKind
 from hotloop.errors import HotloopError
 from hotloop.experiment.round_trip import Rejected
 from hotloop.files import StrPath, protect
@@ -28,7 +29,9 @@ class Reference:
             raise HotloopError(
                 f"makes the direct compile fault at {run.faults[0]}",
                 file=file,
-                fix="Check its sizes and lds_bytes. `hotloop run` says more.",
+                fix="Give it fewer trips."
+                if run.faults[0].kind is FaultKind.STEP_LIMIT
+                else "Check its sizes and lds_bytes. `hotloop run` says more.",
             )
         self.shows_nothing = comparison.shows_nothing(self._launch, run)
         self.check = Check(launch=str(file), kernel=run.kernel, outputs=run.outputs, warnings=run.warnings)

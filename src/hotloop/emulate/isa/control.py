@@ -10,7 +10,7 @@ from hotloop.emulate.counters import Counter
 from hotloop.emulate.decoder import Decoder, Family
 from hotloop.emulate.faults import FaultKind, Stop, Unsupported
 from hotloop.emulate.op import BARRIER, END, Step, Unit
-from hotloop.emulate.registers import EXEC, M0, SCC, VCC, Span
+from hotloop.emulate.registers import EXEC, INDEXED, M0, MODE, SCC, VCC, Span
 from hotloop.emulate.waves import Waves
 from hotloop.formats import operands
 
@@ -102,6 +102,7 @@ def _trapping(decoder: Decoder) -> Step:
 def _mode_field(decoder: Decoder, index: int) -> tuple[int, int]:
     """Its first bit, and its mask."""
     decoder.op.unit = Unit.SALU
+    decoder.op.reads |= MODE.bits
     register, *field = operands.calls(text := decoder.text(index)).get("hwreg", [text])
     if register not in ("HW_REG_MODE", "1") or len(field) not in (0, 2):
         raise Unsupported(f"with {text}")
@@ -111,6 +112,7 @@ def _mode_field(decoder: Decoder, index: int) -> tuple[int, int]:
 
 def _set_mode(decoder: Decoder) -> Step:
     (first, mask), read = _mode_field(decoder, 0), decoder.source(1)
+    decoder.op.writes |= MODE.bits
     return lambda waves: waves.set_mode(waves.mode & ~mask | waves.agreed(read(waves)) << first & mask)
 
 
@@ -119,16 +121,25 @@ def _get_mode(decoder: Decoder) -> Step:
     return lambda waves: waves.set_scalars(target, (waves.mode & mask) >> first)
 
 
-def _indexing(is_on: bool, decoder: Decoder) -> Step:
-    decoder.op.unit = Unit.SALU
-    read = decoder.source(0) if is_on else None
-    if not (modes := operands.calls(decoder.text(1)).get("gpr_idx", []) if is_on else []) and is_on:
+def _indexing_on(decoder: Decoder) -> Step:
+    """The index and the operands that it moves go into M0."""
+    decoder.op.unit, read = Unit.SALU, decoder.source(0)
+    decoder.op.writes |= M0.bits
+    modes = operands.calls(decoder.text(1)).get("gpr_idx", [""])
+    if not INDEXED.keys() >= set(modes):
         raise Unsupported(f"with {decoder.text(1)}")
+    flags = sum(INDEXED[mode] for mode in set(modes))
 
     def step(waves: Waves) -> None:
-        waves.indexing = (waves.agreed(read(waves)) & 0xFF, modes) if read else None
+        waves.set_scalars(M0, waves.scalars(M0) & 0xFFFF0F00 | read(waves) & 0xFF | flags)
+        waves.indexing = True
 
     return step
+
+
+def _indexing_off(decoder: Decoder) -> Step:
+    decoder.op.unit = Unit.SALU
+    return lambda waves: setattr(waves, "indexing", False)
 
 
 def _relative_move(indexes_source: bool, size: int, decoder: Decoder) -> Step:
@@ -172,8 +183,8 @@ TABLE: dict[str, Family] = {
     "s_setreg_b32": _set_mode,
     "s_setreg_imm32_b32": _set_mode,
     "s_getreg_b32": _get_mode,
-    "s_set_gpr_idx_on": partial(_indexing, True),
-    "s_set_gpr_idx_off": partial(_indexing, False),
+    "s_set_gpr_idx_on": _indexing_on,
+    "s_set_gpr_idx_off": _indexing_off,
     **{f"s_movrels_b{32 * size}": partial(_relative_move, True, size) for size in (1, 2)},
     **{f"s_movreld_b{32 * size}": partial(_relative_move, False, size) for size in (1, 2)},
 }

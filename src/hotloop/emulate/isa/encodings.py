@@ -77,7 +77,9 @@ class Encoding:
         if kind[0] == "2":
             if modifiers:
                 raise Unsupported(f"with {decoder.text(index)}")
-            pair = self._pair(text, kind, (self._selects[position], self._high_selects[position]))
+            pair = self._pair(
+                text, kind, (self._selects[position], self._high_selects[position]), position == 0
+            )
             return _negated(pair, kind, [flags[position] for flags in self._negations])
         if self._is_packed and self._negations[0][position]:
             modifiers |= {"neg"}
@@ -92,12 +94,15 @@ class Encoding:
         read = _typed(_with_sign(read, own, modifiers), own)
         return (lambda waves: read(waves).astype(np.float32)) if kind == "mix" else read
 
-    def _pair(self, text: str, kind: str, selects: Sequence[int]) -> Reader:
+    def _pair(self, text: str, kind: str, selects: Sequence[int], is_first: bool = False) -> Reader:
         decoder, dtype = self._decoder, TYPES[kind[1:]]
         if dtype.itemsize == 2:
-            whole = decoder.bits_of(text, kind[1:])
+            own = decoder.bits_of(text, kind[1:])
+            whole = self._dpp.reader(own) if self._dpp and is_first else own
             shifts = np.array(selects, np.uint32)[:, None, None] * 16
             return lambda waves: (whole(waves) >> shifts).astype(np.uint16).view(dtype)
+        if self._dpp:
+            raise Unsupported("with DPP")
         low, high = (half(decoder, text, select) for select in selects)
         if (span := decoder.span(text)) and not span.is_scalar and tuple(selects) == (0, 1):
             return lambda waves: waves.vectors(span).view(dtype)

@@ -124,7 +124,11 @@ def _mfma(result: str, formats: tuple[str, ...], shape: Shape, decoder: Decoder)
     op, dtype = decoder.op, TYPES[result]
     op.unit, op.passes, op.lanes_read = Unit.MFMA, shape.passes, lambda waves: None  # EXEC is ignored
     op.traits = Trait.DGEMM if result == "f64" else Trait.NONE if formats[:1] == ("f32",) else Trait.XDL
-    broadcast, source_block, group = (decoder.number(name) % 8 for name in ("cbsz", "abid", "blgp"))
+    broadcast, source_block, group = (
+        decoder.number("cbsz") % 8,
+        decoder.number("abid") % 16,
+        decoder.number("blgp") % 8,
+    )
     if not formats:
         if max(broadcast, group) >= len(_CHOSEN_FORMATS):
             raise Unsupported("with this format")

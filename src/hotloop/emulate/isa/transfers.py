@@ -51,7 +51,7 @@ def load(waves: Waves, place: Place, width: int) -> Array:
     data = np.empty((len(access.lanes), width), np.uint8)
     for home, offsets, which in place.space.locate(access) if len(data) else ():
         found, states = home.read(offsets, width)
-        data[which] = found if states is None else _with_garbage(waves, home, found, states)
+        data[which] = found if states is None else _with_garbage(waves, home, offsets, found, states)
     if place.lanes is None:
         return data.reshape(*place.addresses.shape, width)
     spread = np.zeros((*place.addresses.shape, width), np.uint8)
@@ -59,7 +59,7 @@ def load(waves: Waves, place: Place, width: int) -> Array:
     return spread
 
 
-def _with_garbage(waves: Waves, home: Bytes, data: Array, states: Array) -> Array:
+def _with_garbage(waves: Waves, home: Bytes, offsets: Array, data: Array, states: Array) -> Array:
     unwritten = (
         f"past the end of {home.name}" if home.state is None else f"{home.name} that was never written"
     )
@@ -68,7 +68,7 @@ def _with_garbage(waves: Waves, home: Bytes, data: Array, states: Array) -> Arra
         (State.IN_FLIGHT, FaultKind.WAITCNT, "LDS before an s_waitcnt for the load into it"),
     ):
         if (states == state).any():
-            garbage = waves.garbage.bytes_for(Suspect(waves.at, kind, what), len(data))
+            garbage = waves.garbage.bytes_for(Suspect(waves.at, kind, what), offsets + offsets // 64)
             data = np.where(states == state, garbage[:, None], data)
     return data
 

@@ -1,15 +1,20 @@
-"""`doctor` on a terminal."""
+"""`doctor` and `cache` as documents."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from hotloop.measure.doctor import Doctor
-from hotloop.report import text
+from hotloop.measure.upkeep import CacheUse
+from hotloop.report import parts
+from hotloop.report.document import Bullets, Heading, Paragraph, Part, Table
 from hotloop.toolchain.base import Action
 
 _ABILITIES = {
     Action.OPTIMIZE: "run O3",
     Action.COMPILE: "compile",
     Action.LINK: "link",
+    Action.LINK_ARCHIVE: "link modules",
     Action.LIST_OPTIONS: "take LLVM options",
     Action.LOWER: "stop at MIR",
     Action.RESUME: "resume MIR",
@@ -18,9 +23,9 @@ _ABILITIES = {
 }
 
 
-def show(doctor: Doctor) -> None:
+def of_doctor(doctor: Doctor) -> Iterator[Part]:
     for found in doctor.toolchains:
-        text.line(found.name, "bold")
+        yield Heading(found.name)
         rows = {
             "select with": [f"--toolchain {found.toolchain}"],
             "can": [words for action, words in _ABILITIES.items() if action in found.capabilities],
@@ -28,9 +33,14 @@ def show(doctor: Doctor) -> None:
             "targets": [*found.cpus] or ["none that were tried"],
             "schedulers": [*found.schedulers],
         }
-        for label, items in rows.items():
-            if items:
-                text.line(f"  {label:<12} {', '.join(items)}")
-        text.line()
-    text.notes(doctor.notes)
-    text.line(f"Cache: {doctor.cache}")
+        yield Bullets([f"{label}: {', '.join(items)}" for label, items in rows.items() if items])
+    yield from parts.notes(doctor.notes)
+    yield Paragraph(f"Cache: {doctor.cache}")
+
+
+def of_cache(use: CacheUse) -> Iterator[Part]:
+    yield Heading(use.folder, 1)
+    amounts = {**use.held, **({"just removed": use.removed} if use.removed else {})}
+    yield Table(
+        ("", "count", "MB"), [(name, a.count, f"{a.bytes / 1e6:,.1f}") for name, a in amounts.items()]
+    )

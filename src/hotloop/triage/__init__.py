@@ -1,0 +1,1 @@
+"""Whole folders of kernels: which lose the most, and tuning those."""

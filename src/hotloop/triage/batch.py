@@ -1,0 +1,128 @@
+"""`tune` on every kernel of a folder that has something to lose."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hotloop.errors import HotloopError
+from hotloop.experiment.workers import Progress, cores
+from hotloop.files import StrPath, require_folder
+from hotloop.formats import content
+from hotloop.toolchain.cluster import connected
+from hotloop.triage.result import FolderTuning, ScannedKernel, Skipped
+from hotloop.triage.scan import scan
+from hotloop.tuning.job import rare_garbage_collection, tune
+from hotloop.tuning.result import Interrupted, Tuning
+
+_JOBS_PER_SEARCH = 4  # the candidates that one search keeps in flight, at its default budget
+
+
+def tune_folder(
+    folder: StrPath,
+    out: StrPath,
+    *,
+    top: int | None = None,
+    budget: int = 60,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    toolchain: str = "auto",
+    mcpu: str | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> FolderTuning:
+    """Tune the `top` worst kernels below `folder`, each into a folder of its own below `out`.
+
+    The other options are those of `tune`, without `check`. After Ctrl-C it returns what it has.
+    """
+    if options.get("check"):
+        raise HotloopError(
+            "is a folder of kernels, and a launch file is for one", file=folder, fix="Tune it alone."
+        )
+    if top is not None and top < 1:
+        raise HotloopError(f"top cannot be {top}", fix="Give 1 or more.")
+    require_folder(Path(out), "--out")
+    found = scan(folder, jobs=jobs, toolchain=toolchain, mcpu=mcpu)
+    results = Path(out).resolve()
+    inputs = [k for k in found.kernels if k.ir or not Path(k.file).resolve().is_relative_to(results)]
+    wasteful = [kernel for kernel in inputs if kernel.lost or kernel.scratch_bytes]
+    skipped = [
+        *found.skipped,
+        *(Skipped(k.file, f"there is no IR for {k.name}") for k in wasteful if not k.ir),
+    ]
+    places, failed = _places(wasteful, Path(out), mcpu, top)
+    with connected(scheduler) as cluster:
+        jobs = jobs or (cluster.threads if cluster else cores())
+    lanes = max(1, min(len(places), jobs // _JOBS_PER_SEARCH))
+    options |= {"budget": budget, "scheduler": scheduler, "toolchain": toolchain, "mcpu": mcpu}
+    searches = [
+        partial(tune, file, place, jobs=-(-jobs // lanes), **options) for place, file in places.items()
+    ]
+    outcomes, interrupted = _run(searches, lanes, budget, progress)
+    failed += (
+        Skipped(e.file or f, e.cause)
+        for f, e in zip(places.values(), outcomes, strict=True)
+        if isinstance(e, HotloopError)
+    )
+    return FolderTuning(
+        folder=found.folder,
+        tunings=tuple(each for each in outcomes if isinstance(each, Tuning)),
+        clean=len(inputs) - len(wasteful),
+        skipped=tuple(dict.fromkeys(skipped)),
+        failed=tuple(failed),
+        interrupted=interrupted,
+    )
+
+
+def _places(
+    kernels: Sequence[ScannedKernel], out: Path, mcpu: str | None, top: int | None
+) -> tuple[dict[Path, str], list[Skipped]]:
+    """A folder for each distinct input. One kernel has many builds, so its name is not enough."""
+    places: dict[Path, str] = {}
+    failed = []
+    for file in dict.fromkeys(kernel.ir for kernel in kernels if kernel.ir):
+        try:
+            if len(places) != top:
+                places.setdefault(
+                    out / f"{Path(file).stem[:100]}-{content.read(file, mcpu).sha256[:8]}", file
+                )
+        except HotloopError as error:
+            failed.append(Skipped(file, error.cause))
+    return places, failed
+
+
+def _run(
+    searches: Sequence[Callable[..., Tuning]], lanes: int, budget: int, progress: Progress | None
+) -> tuple[list[Tuning | HotloopError | None], bool]:
+    """Ctrl-C reaches only this thread, so each search learns of it when it next reports its progress."""
+    stop, done = threading.Event(), [0] * len(searches)
+
+    def report(index: int, compiles: int, _: int) -> None:
+        done[index] = compiles
+        if stop.is_set():
+            raise KeyboardInterrupt
+        if progress:
+            progress(sum(done), budget * len(searches))
+
+    def search(index: int) -> Tuning | HotloopError | None:
+        try:
+            return None if stop.is_set() else searches[index](progress=partial(report, index))
+        except Interrupted as interruption:
+            stop.set()
+            return interruption.tuning
+        except HotloopError as error:
+            return error
+        finally:
+            done[index] = budget
+
+    with rare_garbage_collection(), ThreadPoolExecutor(lanes) as pool:
+        futures = [pool.submit(search, index) for index in range(len(searches))]
+        try:
+            wait(futures)
+        except KeyboardInterrupt:
+            stop.set()
+    return [future.result() for future in futures], stop.is_set()

@@ -1,0 +1,54 @@
+"""What `scan` and `tune_folder` return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from hotloop.analysis.metrics import LineStats
+from hotloop.measure.stats import Stats
+from hotloop.tuning.result import Tuning
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScannedKernel:
+    name: str
+    file: str  # that was measured
+    ir: str | None  # the file to give `tune`
+    cpu: str
+    options: str | None  # Triton's
+    lost: int  # in its loops, counted in moves
+    loop_scratch_ops: int
+    loop_moves: int
+    loop_instructions: int
+    scratch_bytes: int
+    vgpr: int
+    agpr: int
+    lds_bytes: int
+    occupancy: int
+    lines: tuple[LineStats, ...]  # those that lose anything in loops, the worst first
+    measure: Callable[[], Stats] = field(repr=False, compare=False)  # not public
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scan:
+    folder: str
+    kernels: tuple[ScannedKernel, ...]  # the worst first
+    skipped: tuple[Skipped, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FolderTuning:
+    folder: str
+    tunings: tuple[Tuning, ...]  # in the order of the scan
+    clean: int  # kernels that had no scratch, and no moves in loops
+    skipped: tuple[Skipped, ...]
+    failed: tuple[Skipped, ...]
+    interrupted: bool

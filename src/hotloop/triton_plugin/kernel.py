@@ -1,0 +1,118 @@
+"""`from_triton`: from a `@triton.jit` function to files that every job takes, with no GPU and no torch."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hotloop import cache
+from hotloop.errors import HotloopError, about
+from hotloop.files import StrPath, write_atomically
+from hotloop.formats import triton_cache
+from hotloop.measure.stats import Stats, stats
+from hotloop.targets.processors import processor
+from hotloop.triton_plugin import host
+from hotloop.tuning.job import tune
+from hotloop.tuning.result import Tuning
+
+# In a signature, after a colon. They are what Triton would learn from the arguments of a launch.
+_HINTS = {"16": ["tt.divisibility", 16], "2GB": ["tt.pointer_range", 32]}
+_USUAL_POINTER = ["16", "2GB"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TritonKernel:
+    """As a path, it is its IR."""
+
+    name: str
+    ir: Path
+    before_o3: Path
+    lds_bytes: int  # to ask for at launch
+
+    def __fspath__(self) -> str:
+        return str(self.ir)
+
+    def stats(self) -> Stats:
+        return stats(self.ir, toolchain=f"triton:{sys.executable}", dynamic_lds=self.lds_bytes)
+
+    def tune(self, out: StrPath | None = None, **options: Any) -> Tuning:
+        """The options are those of `hotloop.tune`."""
+        return tune(self.ir, out, **{"toolchain": f"triton:{sys.executable}", **options})
+
+
+def from_triton(
+    function: Any,
+    signature: Mapping[str, str],
+    constants: Mapping[str, Any] | None,
+    target: str,
+    *,
+    options: Mapping[str, Any] | None = None,
+    out: StrPath | None = None,
+) -> TritonKernel:
+    """Compile a `@triton.jit` function for a target such as gfx950, and write its IR to `out` or the cache.
+
+    `signature` gives each other argument's type, such as `*bf16` or `i32:16`. `options` are Triton's.
+    """
+    triton = host.module("triton")
+    gpu = host.module("triton.backends.compiler").GPUTarget("hip", target, processor(target).wave_size)
+    while not isinstance(function, triton.JITFunction):  # under @triton.autotune or @triton.heuristics
+        if not hasattr(function, "fn"):
+            raise HotloopError(f"{function!r} is not a @triton.jit function")
+        function = function.fn
+    with about(function.__name__):
+        source = _source(triton, function, signature, dict(constants or {}))
+        chosen = dict(options or {})
+        known = vars(triton.compiler.make_backend(gpu).parse_options({}))
+        for name in (name for name in chosen if name not in known):  # Triton would drop it without a word
+            raise HotloopError(f"Triton has no option {name!r}", fix="Constants go in `constants`.")
+        always = triton.knobs.compilation
+        with always.scope(), host.before_o3() as seen:
+            always.always_compile, always.store_binary_only = True, False
+            compiled = triton.compile(source, target=gpu, options=chosen)
+    files = {
+        triton_cache.IR: compiled.asm["llir"],
+        ".ll": seen[-1],
+        ".json": json.dumps(compiled.metadata._asdict(), default=vars),
+    }
+    folder = cache.place(cache.KERNELS, cache.key(*files.values())) if out is None else Path(out)
+    paths = {suffix: folder / f"{compiled.name[:150]}{suffix}" for suffix in files}
+    for suffix, text in files.items():
+        write_atomically(paths[suffix], text.encode())
+    return TritonKernel(
+        name=compiled.name,
+        ir=paths[triton_cache.IR],
+        before_o3=paths[".ll"],
+        lds_bytes=compiled.metadata.shared,
+    )
+
+
+def _source(triton: Any, function: Any, signature: Mapping[str, str], constants: dict[str, Any]) -> Any:
+    for name in (name for name in (*signature, *constants) if name not in function.arg_names):
+        raise HotloopError(f"has no argument {name!r}")
+    types, attributes = {}, {}
+    for index, parameter in enumerate(function.params):
+        name = parameter.name
+        if parameter.is_constexpr and parameter.has_default:
+            constants.setdefault(name, parameter.default)
+        if name in constants:
+            types[name] = "constexpr"
+        elif parameter.is_constexpr or signature.get(name) == "constexpr":
+            raise HotloopError(f"{name} needs a value in `constants`")
+        elif name not in signature:
+            raise HotloopError(f"{name} needs a type in `signature`, such as *bf16 or i32")
+        else:
+            types[name], *hints = signature[name].split(":")
+            hints = hints or _USUAL_POINTER * types[name].startswith("*")
+            for hint in (hint for hint in hints if hint not in (*_HINTS, "")):
+                raise HotloopError(f"{name} has the unknown hint {hint!r}", fix=f"Use {' or '.join(_HINTS)}.")
+            attributes[index,] = [_HINTS[hint] for hint in _HINTS if hint in hints]
+    kind = (
+        host.module("triton.experimental.gluon._runtime").GluonASTSource
+        if function.is_gluon()
+        else triton.compiler.ASTSource
+    )
+    return kind(function, types, constants, attributes)
