@@ -1,0 +1,174 @@
+"""Against the Triton that Python finds. `make test-tritons` runs these with each release that is supported."""
+
+import dataclasses
+import json
+import shutil
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+
+import hotloop
+from helpers import EXAMPLES, write
+
+triton = pytest.importorskip("triton")
+kernels = pytest.importorskip("triton_kernels")
+
+EXAMPLE = kernels.EXAMPLES["attention_backward"]
+SIGNATURE = {
+    **dict.fromkeys(("Q", "K", "V", "dO", "dK", "dV"), "*bf16"),
+    **dict.fromkeys(("dQ", "lse_f32", "delta_f32"), "*fp32"),
+    "scale": "fp32",
+    "length": "i32:16",
+}
+OPTIONS = {"num_warps": 4, "num_stages": 1, "enable_fp_fusion": True}
+
+
+def captured(**changes):
+    arguments = {"signature": SIGNATURE, "constants": EXAMPLE.sizes, "target": "gfx950", "options": OPTIONS}
+    return hotloop.from_triton(EXAMPLE.kernel, **arguments | changes)
+
+
+def figures(code_object, folder):
+    [kernel] = hotloop.stats(write(folder / "k.hsaco", code_object)).kernels
+    return kernel.scratch_bytes, kernel.vgpr, kernel.agpr, kernel.opcodes
+
+
+def instructions(assembly):
+    return [
+        line.partition(";")[0].strip() for line in assembly.split("\n") if line.startswith(("\tv_", "\ts_"))
+    ]
+
+
+@pytest.fixture(scope="module")
+def kernel(shared_cache):
+    return captured()
+
+
+@pytest.fixture(scope="module")
+def tuned(kernel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tuned")
+    tuning = kernel.tune(folder / "backward", budget=12)
+    assert tuning.best.assembly != tuning.direct.assembly
+    return folder, tuning
+
+
+@pytest.fixture(scope="module")
+def stock(shared_cache):
+    return EXAMPLE.compile()
+
+
+def test_a_function_gives_what_triton_compiles(kernel, stock, tmp_path):
+    [own] = kernel.stats().kernels
+    assert own.opcodes == hotloop.stats(write(tmp_path / "k.s", stock.asm["amdgcn"])).kernels[0].opcodes
+    assert own.lds_bytes == kernel.lds_bytes == stock.metadata.shared > 0
+    assert "torch" not in sys.modules
+
+
+def test_the_ir_from_before_o3_leads_to_the_same_code(kernel):
+    early = hotloop.stats(kernel.before_o3)
+    assert early.compiled_by.stage == "before-o3"
+    assert early.kernels[0].opcodes == kernel.stats().kernels[0].opcodes
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"constants": {"ROWS": 64, "KEYS": 128}}, "D needs a value"),
+        ({"signature": {}}, "Q needs a type"),
+        ({"signature": SIGNATURE | {"other": "i32"}}, "no argument 'other'"),
+        ({"signature": SIGNATURE | {"Q": "*bf16:8"}}, "unknown hint '8'"),
+        ({"options": {"num_wraps": 4}}, "no option 'num_wraps'"),
+        ({"target": "sm_90"}, "unknown CPU"),
+    ],
+)
+def test_a_bad_call_is_refused(changes, words):
+    with pytest.raises(hotloop.HotloopError, match=words):
+        captured(**changes)
+
+
+def test_triton_compiles_the_tuned_code_only_while_the_recipes_are_in_use(tuned, stock, tmp_path):
+    folder, tuning = tuned
+    with hotloop.use_recipes(folder):
+        first, cached = EXAMPLE.compile(), EXAMPLE.compile()
+    assert first.asm["amdgcn"] == tuning.best.assembly and first.hash != stock.hash
+    assert figures(first.kernel, tmp_path) == figures((folder / "backward/best.hsaco").read_bytes(), tmp_path)
+    assert figures(first.kernel, tmp_path) != figures(stock.kernel, tmp_path)
+    assert (cached.kernel, cached.metadata.hotloop_recipe) == (
+        first.kernel,
+        str(folder / "backward/recipe.json"),
+    )
+    assert EXAMPLE.compile().kernel == stock.kernel
+
+
+def test_a_recipe_from_before_o3_applies_too(kernel, tmp_path):
+    tuning = hotloop.tune(kernel.before_o3, tmp_path, budget=10)
+    with hotloop.use_recipes(tmp_path):
+        assert EXAMPLE.compile().asm["amdgcn"] == tuning.best.assembly != tuning.direct.assembly
+
+
+def test_a_recipe_outlives_a_move_of_the_source(tuned, tmp_path):
+    write(tmp_path / "moved.py", "\n\n" + (EXAMPLES / "triton_kernels.py").read_text())
+    script = "import hotloop, moved, sys; hotloop.use_recipes(sys.argv[1])\nprint(moved.EXAMPLES['attention_backward'].compile().asm['amdgcn'])"
+    printed = subprocess.check_output([sys.executable, "-c", script, tuned[0]], cwd=tmp_path, text=True)
+    assert "moved.py" in printed and instructions(printed) == instructions(tuned[1].best.assembly)
+
+
+def test_a_stale_recipe_gives_a_warning_and_the_stock_code_also_from_the_cache(tuned):
+    other = dataclasses.replace(EXAMPLE, sizes={"ROWS": 32, "KEYS": 32, "D": 32})
+    expected = other.compile().kernel
+    with hotloop.use_recipes(tuned[0]):
+        for _ in range(2):
+            with pytest.warns(hotloop.RecipeWarning, match="attention_backward gets Triton's own code"):
+                assert other.compile().kernel == expected
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda recipe: recipe["toolchain"].update(version="0.1"),
+        lambda recipe: recipe.update(assembly_sha256="0" * 64, code_sha256="0" * 64),
+    ],
+)
+def test_a_changed_recipe_changes_the_key_and_is_not_trusted(change, tuned, stock, tmp_path):
+    recipe = json.loads(Path(tuned[0], "backward/recipe.json").read_text())
+    change(recipe)
+    write(tmp_path / "recipe.json", json.dumps(recipe))
+    with hotloop.use_recipes(tmp_path), pytest.warns(hotloop.RecipeWarning, match="recipe.json"):
+        assert EXAMPLE.compile().kernel == stock.kernel
+
+
+def test_other_kernels_are_left_alone(tuned):
+    other = kernels.Example(kernels.gated_matmul, "gfx942", {"M": 32, "N": 32, "K": 32})
+    with hotloop.use_recipes(tuned[0]), warnings.catch_warnings(action="error"):
+        code = other.compile().kernel
+    assert code == other.compile().kernel
+
+
+def test_an_earlier_hook_keeps_its_stage_and_its_key(tuned, monkeypatch):
+    seen, hashes = [], set()
+    for key in ("one", "two"):
+
+        def hook(backend=None, stages=None, *_, key=key):
+            if stages is None:
+                return key, key
+            inner = stages["amdgcn"]
+            stages["amdgcn"] = lambda source, metadata: seen.append(inner(source, metadata)) or seen[-1]
+            return None
+
+        monkeypatch.setattr(triton.knobs.runtime, "add_stages_inspection_hook", hook)
+        with hotloop.use_recipes(tuned[0]):
+            hashes.add(EXAMPLE.compile().hash)
+        assert triton.knobs.runtime.add_stages_inspection_hook is hook
+    assert seen == [tuned[1].best.assembly] * 2 and len(hashes) == 2
+
+
+def test_a_damaged_recipe_is_named_and_the_rest_apply(tuned, tmp_path):
+    folder = shutil.copytree(tuned[0], tmp_path / "recipes")
+    write(folder / "recipe.json", "{")
+    with pytest.warns(hotloop.RecipeWarning, match="It is not used"), hotloop.use_recipes(folder):
+        assert EXAMPLE.compile().asm["amdgcn"] == tuned[1].best.assembly
+    with pytest.raises(hotloop.HotloopError, match="does not exist"):
+        hotloop.use_recipes(tmp_path / "missing")
