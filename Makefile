@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OTHER_TRITONS := triton-3.7.0 triton-3.8.0 fbtriton-3.8.0rc3
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-tritons lint benchmark
 
 demo: .venv/installed
-	$(BIN)/hotloop tune examples/attention_backward.ll --check examples/attention_backward.launch.json --out build/demo
+	$(BIN)/hotloop demo --out build/demo
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+# The plug-in's tests again, with each other Triton that it supports ahead of the installed one.
+test-tritons: $(OTHER_TRITONS:%=.venv/tritons/%)
+	for folder in $(abspath $^); do PYTHONPATH=$$folder $(BIN)/pytest tests/triton_plugin || exit; done
+
+.venv/tritons/%: | .venv/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --target $@ $(subst -,==,$*)
 
 lint: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[lint]'

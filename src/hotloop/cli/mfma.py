@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
@@ -54,8 +55,9 @@ def mfma(
 
     with progress_bar() as progress:
         result = hotloop.mfma(file, progress=progress, **options)
+    parts = partial(audit.for_terminal, everything=everything)
     if markdown:
         click.echo(document.markdown(audit.for_bug_report(result, invocation(), everything=everything)))
-        write_page(html, lambda: audit.for_terminal(result, everything=True))
+        write_page(html, lambda: parts(result))
     else:
-        present(result, audit.for_terminal, as_json, html, everything=everything)
+        present(result, parts, as_json, html)

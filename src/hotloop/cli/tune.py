@@ -25,7 +25,7 @@ from hotloop.errors import HotloopError
 _COUNT = click.IntRange(min=1)
 # A recipe decides these, so giving one beside it would be silently ignored.
 _SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion", "top", "scheduler")
-_EXAMPLE = ("attention_backward.ll", "attention_backward.launch.json")
+_EXAMPLE = ("attention_backward.ll", "attention_backward.launch.json", "triton_kernels.py.txt")
 
 
 @click.command(cls=Command)
@@ -131,9 +131,9 @@ def demo(out: str, as_json: bool, **options: Any) -> None:
     """
     from hotloop.files import write_atomically
 
-    ir, launch = copies = [Path(out, name) for name in _EXAMPLE]
-    for copy in copies:
-        data = Path(__file__).with_name("example").joinpath(copy.name).read_bytes()
+    ir, launch, _ = copies = [Path(out, name.removesuffix(".txt")) for name in _EXAMPLE]
+    for name, copy in zip(_EXAMPLE, copies, strict=True):
+        data = Path(__file__).with_name("example").joinpath(name).read_bytes()
         if copy.exists() and copy.read_bytes() != data:
             raise HotloopError("is in the way of the example", file=copy, fix="Choose another --out.")
         write_atomically(copy, data)

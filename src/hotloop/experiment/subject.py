@@ -101,8 +101,8 @@ def load(content: Content, toolchains: Toolchains, options: CompileOptions) -> S
         is_bitcode = content.kind is Kind.BITCODE
         module = Module(_read_bitcode(content, toolchains.each()) if is_bitcode else content.text)
         _validate(module)
-        cpu = _cpu(module, options.mcpu)
         made = _triton_metadata(content, module)
+        cpu = _cpu(module, options.mcpu, made.cpu if made else None)
         choice = choose(toolchains, module, cpu, made.version if made else None)
         fp_fusion = options.fp_fusion
         if made and fp_fusion is None and choice.toolchain.identity.kind == "triton":
@@ -178,10 +178,11 @@ def _validate(module: Module) -> None:
         )
 
 
-def _cpu(module: Module, mcpu: str | None) -> str:
+def _cpu(module: Module, mcpu: str | None, made_for: str | None) -> str:
+    """Before 3.9, Triton names the CPU only in its metadata."""
     if mcpu:
         processor(mcpu)
-    named = module.cpus
+    named = module.cpus or ({made_for} if made_for else set())
     if len(named) > 1:
         raise HotloopError(
             f"mixes targets: {', '.join(sorted(named))}", fix="Compile for one target at a time."

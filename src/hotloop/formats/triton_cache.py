@@ -20,7 +20,7 @@ class Metadata:
     """What a kernel's IR and assembly do not record."""
 
     kernel: str
-    is_amd: bool
+    cpu: str | None  # None if it is not for an AMD GPU
     version: str  # of Triton
     fp_fusion: bool
     dynamic_lds: int
@@ -39,9 +39,10 @@ def beside(file: StrPath) -> Metadata | None:
         if not path.is_file():
             return None
         fields = Fields.parse(content.read(path), "Triton's metadata")
+        target = fields.object("target")
         return Metadata(
             kernel=fields.get("name", str),
-            is_amd=fields.object("target").get("backend", str) == "hip",
+            cpu=target.get("arch", str) if target.get("backend", str) == "hip" else None,
             version=fields.get("triton_version", str),
             fp_fusion=fields.get("enable_fp_fusion", bool),
             dynamic_lds=max(fields.get("shared", int), 0),

@@ -38,7 +38,9 @@ def of_diff(diff: Diff, *, everything: bool) -> Iterator[Part]:
     for label, side in sides.items():
         for each in side.kernels:
             program = partial(getattr, side, "program")
-            yield Picture(Annotated(f"{each.name} in {label}", each.name, program, len(side.kernels) == 1))
+            yield Picture(
+                Annotated(f"{each.name} in {label}", each.name, program, side.file, len(side.kernels) == 1)
+            )
 
 
 def _delta(change: Change) -> int:

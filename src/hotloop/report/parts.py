@@ -27,7 +27,8 @@ class Annotated(NamedTuple):
     title: str
     function: str
     program: Callable[[], Program | None]
-    is_open: bool = True
+    file: str  # a source with a relative path may be beside it
+    is_open: bool
 
 
 def compiler(compiled_by: Provenance | None) -> Iterator[Part]:

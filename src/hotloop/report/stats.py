@@ -44,7 +44,11 @@ def of_stats(stats: Stats, *, everything: bool) -> Iterator[Part]:
                     for at in lines
                 ],
             )
-        yield Picture(Annotated(function.name, function.name, lambda: stats.program, len(stats.kernels) == 1))
+        yield Picture(
+            Annotated(
+                function.name, function.name, lambda: stats.program, stats.file, len(stats.kernels) == 1
+            )
+        )
 
 
 def _resources(kernel: KernelStats) -> str:

@@ -17,12 +17,12 @@ def of_check(check: SyncCheck, *, everything: bool) -> Iterator[Part]:
     if len(check.functions) > 1:
         rows = [(f.name, f.verdict, f.line, len(f.findings), len(f.warnings)) for f in check.functions]
         yield Table(("function", "verdict", "line", "findings", "warnings"), rows, (0, 1))
+    yield Picture(check)
     for function in check.functions:
         if function.findings or function.warnings:
             yield Heading(f"@{function.name}: {function.verdict}")
         yield from _findings(function.findings, "findings", everything)
         yield from _findings(function.warnings, "warnings", everything)
-    yield Picture(check)
     yield Heading("Assumptions")
     yield Bullets(list(dict.fromkeys(text for function in check.functions for text in function.assumptions)))
     yield from parts.notes(check.notes)

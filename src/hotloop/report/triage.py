@@ -50,7 +50,9 @@ def of_scan(scan: Scan, *, everything: bool) -> Iterator[Part]:
         ]
         yield Bullets([kernel.ir or f"{kernel.file}, which has no IR beside it", *lines])
         if rank <= _DETAILED:
-            yield Picture(Annotated(kernel.name, kernel.name, partial(_program, kernel), rank == 1))
+            yield Picture(
+                Annotated(kernel.name, kernel.name, partial(_program, kernel), kernel.file, rank == 1)
+            )
     yield from _skipped("Skipped", scan.skipped, everything)
     yield from parts.notes(scan.notes[: None if everything else _MOST_SKIPPED])
     yield Paragraph(

@@ -78,7 +78,11 @@ def _code(tuning: Tuning) -> Iterator[Part]:
     for label, build in builds.items():
         program = cache(partial(assembly.parse, build.assembly))
         for function in build.functions:
-            yield Picture(Annotated(f"{function.name}, {label}", function.name, program, label == "direct"))
+            yield Picture(
+                Annotated(
+                    f"{function.name}, {label}", function.name, program, tuning.input, label == "direct"
+                )
+            )
 
 
 def _checks(tuning: Tuning) -> Iterator[Part]:

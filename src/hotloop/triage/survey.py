@@ -35,7 +35,7 @@ class Forms:
         self.metadata: Metadata | None = triton_cache.beside(files[0])
         self.problems: list[HotloopError] = []
         if self.metadata:
-            files = [file for file in files if file.suffix in _TRITONS and self.metadata.is_amd]
+            files = [file for file in files if file.suffix in _TRITONS and self.metadata.cpu]
         found = {file: parts for file in files if (parts := self._parts(file))}
         self.by_file = dict(sorted(found.items(), key=lambda item: _PREFERRED.index(item[1][0].kind)))
 

@@ -33,7 +33,7 @@ def _function(function: FunctionCheck, found: list[Mark], fates: Mapping[int, De
         mark.line: (lanes.get(mark.pipe, (_LEFT + right) / 2), _TOP + _ROW * (row + 0.5))
         for row, mark in enumerate(shown)
     }
-    canvas = Canvas(right + 90, bottom + 4)
+    canvas = Canvas(right + 220, bottom + 4)
     for pipe in pipes:
         canvas.text(lanes[pipe], 12, pipe, "bold middle")
         canvas.path([(lanes[pipe], _TOP - 8), (lanes[pipe], bottom)], "line")
@@ -65,8 +65,14 @@ def _function(function: FunctionCheck, found: list[Mark], fates: Mapping[int, De
             hue = "red" if mark.line in blamed else "blue"
             canvas.add("circle", hue, " or ".join(sorted(mark.flags)), cx=x, cy=y, r=4)
             canvas.text(x + 9, y, mark.kind, f"{hue} halo")
-    for finding in findings[:_MOST_HAZARDS]:
+    hazards = [f for f in findings if len(f.ops) == 2 and all(place.line in spots for place in f.ops)]
+    ends: dict[int, list[Finding]] = {}
+    for finding in hazards[:_MOST_HAZARDS]:
         _hazard(canvas, finding, spots)
+        ends.setdefault(finding.ops[1].line, []).append(finding)
+    for line, own in ends.items():
+        words = ", ".join(dict.fromkeys(f"{each.kind} with {each.ops[0].line}" for each in own))
+        canvas.text(right + 20, spots[line][1], words, _hue(own[0]), 27)
     legend = {"blue": "flag", "ink": "barrier", "red": "finding", "amber": "warning or unknown"}
     part = f", lines {shown[0].line} to {shown[-1].line}" * (len(shown) < len(found))
     return canvas.figure(
@@ -99,13 +105,12 @@ def _barrier(canvas: Canvas, at: Point, reach: float, fate: Decision | None) -> 
 
 
 def _hazard(canvas: Canvas, finding: Finding, spots: Mapping[int, Point]) -> None:
-    if len(finding.ops) != 2 or any(place.line not in spots for place in finding.ops):
-        return
     (x, y), (to_x, to_y) = (spots[place.line] for place in finding.ops)
     out, back = (1, 1) if x == to_x else (1, -1) if x < to_x else (-1, 1)
     start, end = (x + out * _HALF, y - 3), (to_x + back * _HALF, to_y + 3)
-    hue = "red" if finding.verdict == "unsafe" else "amber"
-    canvas.arrow(
-        start, ((start[0] + out * 40, start[1]), (end[0] + back * 40, end[1])), end, hue, finding.message
-    )
-    canvas.text((start[0] + end[0]) / 2 + 34 * (x == to_x), (y + to_y) / 2, finding.kind, f"{hue} bold halo")
+    bends = (start[0] + out * 40, start[1]), (end[0] + back * 40, end[1])
+    canvas.arrow(start, bends, end, _hue(finding), finding.message)
+
+
+def _hue(finding: Finding) -> str:
+    return "red" if finding.verdict == "unsafe" else "amber"

@@ -65,18 +65,22 @@ def draw(subject: Annotated) -> Iterator[Panes]:
     caption += " Each source line has its scratch ops / moves; point at one to find its instructions." * bool(
         keys
     )
-    source = list(_source(keys, tallies, program.source_paths))
+    paths = {name: Path(subject.file).parent / path for name, path in program.source_paths.items()}
+    source = list(_source(keys, tallies, paths))
     yield Panes(subject.title, caption, subject.is_open, source, rows, range(len(keys)))
 
 
 def _source(
-    keys: Mapping[SourceLine, int], tallies: Mapping[SourceLine, Counter[str]], paths: Mapping[str, str]
+    keys: Mapping[SourceLine, int], tallies: Mapping[SourceLine, Counter[str]], paths: Mapping[str, Path]
 ) -> Iterator[Row]:
     weights: Counter[str] = Counter()
     for at, tally in tallies.items():
         weights[at.file] += tally.total()
     for file, _ in weights.most_common():
-        used, text = [at.line for at in keys if at.file == file], _lines(paths.get(file, file))
+        used, text = (
+            [at.line for at in keys if at.file == file],
+            _lines(paths.get(file, Path(file))) or _lines(Path(file)),
+        )
         text = text if len(text) >= max(used) else []
         yield Row("title", "", file if text else f"{file} (its text was not found)")
         near = {n for line in used for n in range(line - _CONTEXT, line + _CONTEXT + 1) if 0 < n <= len(text)}
@@ -89,9 +93,9 @@ def _source(
             yield Row(style, number, words, f"{scratch} / {moves}" if scratch or moves else " ")
 
 
-def _lines(path: str) -> list[str]:
+def _lines(path: Path) -> list[str]:
     try:
-        file = Path(path).resolve()
+        file = path.resolve()
         return decode(read_bytes(file)).split("\n") if file.suffix in _SOURCE_FILES and file.is_file() else []
     except (HotloopError, OSError, ValueError):
         return []
