@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -103,6 +104,16 @@ def stats(folder: Path) -> None:
         print(f"| {copies} | {usage.seconds / min(times):.2f} | {growth} |", flush=True)
 
 
+def start_up() -> None:
+    def least(*words: str) -> float:
+        return min(
+            timeit.repeat(lambda: subprocess.check_output([sys.executable, *words]), number=1, repeat=20)
+        )
+
+    ratio = least("-m", "hotloop", "--help") / least("-c", "import click")
+    print(f"\n`hotloop --help` / `import click`: {ratio:.2f}")
+
+
 def main() -> None:
     compileall.compile_dir(ROOT / "src", quiet=1)  # as an installation does
     print("| Search of | Outside the compiler | `-j 1` / `-j 2` | Repeated / first | Peak memory |")
@@ -116,6 +127,7 @@ def main() -> None:
     print("|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         stats(Path(folder))
+    start_up()
 
 
 if __name__ == "__main__":

@@ -38,3 +38,7 @@ def about(file: object) -> Iterator[None]:
         raise
     except RecursionError as error:
         raise HotloopError("is nested too deeply", file=file) from error
+    except ValueError as error:
+        if "integer string conversion" not in str(error):  # Python's limit has no class of its own
+            raise
+        raise HotloopError("has a number with thousands of digits", file=file) from error

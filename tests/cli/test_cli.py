@@ -1,12 +1,15 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import hotloop
 from helpers import TRIPLE, compiled, hotloop_command, run, write
+from hotloop.cli import main
 from hotloop.toolchain.base import Action
 
 KERNEL = "define amdgpu_kernel void @k() { ret void }\n"
@@ -98,3 +101,32 @@ def test_names_stay_text(embedded, tmp_path):
 
 def test_the_public_names_all_load():
     assert all(getattr(hotloop, name).__name__ == name for name in hotloop.__all__)
+
+
+def commands(group, *words):
+    yield words
+    for name, command in getattr(group, "commands", {}).items():
+        yield from commands(command, *words, name)
+
+
+@pytest.mark.parametrize("words", list(commands(main)), ids=" ".join)
+def test_each_help_shows_an_example_of_its_command(words):
+    text = CliRunner().invoke(main, [*words, "--help"]).output
+    assert " ".join(["hotloop", *words]).removesuffix(" commands") in text.partition("Example")[2]
+
+
+def test_help_loads_nothing_but_click():
+    script = "import sys, click; before = {*sys.modules}; import hotloop.cli; print(*{*sys.modules} - before)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    others = {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names}
+    assert {name for name in others if not name.startswith("hotloop.cli")} == {"hotloop", "hotloop.errors"}
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"), [("hotloop tu", "tune"), ("hotloop sync optimize --level b", "balanced")]
+)
+def test_bash_completes(line, expected):
+    script = f"""eval "$(hotloop completion bash)"; COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
+        _hotloop_completion hotloop; echo "${{COMPREPLY[@]}}" """
+    path = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    assert subprocess.check_output(["bash", "-c", script], env=path, text=True).strip() == expected

@@ -102,6 +102,9 @@ def test_recorded_samples_however_they_were_saved(tmp_path, content):
         ("a,b\n1,2\n3\n", r"t:3: this row"),
         ("a,b\n1,2\n1,0\n", r"t:3: '0' is not a time"),
         ("a,b\n1,2\n1,nan\n1,2\n", "'nan' is not a time"),
+        ("a,b\n#DIV/0!,2\n1,2\n1,2\n", "t:2: '#DIV/0!' is not a time"),
+        ("a,b\n,2\n1,2\n1,2\n", "t:2: '' is not a time"),
+        ("a,b\nms,us\n1,2\n", "two units"),
         ("a;b\n1,234;1,240\n", "decimals or thousands"),
         ("a,b,c\n1,2,3\n", "may be times: a, b, c"),
         ("v,t,u\nx,1.5,3.1\ny,1.4,3.3\n", "may be times: t, u"),
@@ -186,3 +189,10 @@ def test_bad_outputs(tmp_path):
             hotloop.bench_outputs(*files)
     with pytest.raises(hotloop.HotloopError, match=r"holds fp32 \[4\], and the first fp32 \[5\]"):
         hotloop.bench_outputs(b, np.zeros(4, np.float32))
+
+
+def test_a_row_of_units_and_spaces_between_thousands(tmp_path):
+    timing = hotloop.bench_samples(
+        write(tmp_path / "t", "old;new\n(ms);(ms)\n" + "2\u202f401,0;1\u202f200,5\n" * 8)
+    )
+    assert (timing.names, timing.ratio) == (("old", "new"), 2)

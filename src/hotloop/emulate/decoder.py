@@ -14,7 +14,7 @@ import numpy as np
 from hotloop.emulate.faults import Unsupported
 from hotloop.emulate.memory import PRIVATE_BASE, SHARED_BASE
 from hotloop.emulate.op import Op, Step, Unit
-from hotloop.emulate.registers import SGPRS, SPECIAL, STARTS, VCC, Span
+from hotloop.emulate.registers import SGPRS, SPECIAL, STARTS, VCC, VECTOR, Span
 from hotloop.emulate.waves import Waves
 from hotloop.formats import operands
 from hotloop.formats.arrays import Array
@@ -44,6 +44,8 @@ class Decoder:
     def finish(self, step: Step) -> Op:
         if left := [*(self.values[index] for index in self._unused), *self._modifiers]:
             raise Unsupported(f"with {left[0]}")
+        if self.op.name.startswith("s_") and (self.op.reads | self.op.writes) & VECTOR:
+            raise Unsupported("with a vector register")
         self.op.step = step
         return self.op
 

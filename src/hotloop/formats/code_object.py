@@ -71,6 +71,10 @@ def _parse(elf: ELFFile) -> CodeObject:
     pointers: dict[int, int | str] = {}
     descriptors, sections, variable = {}, {}, []
     for section in elf.iter_sections():
+        if section.compressed and not section.name.startswith(".debug"):
+            raise ValueError(f"its section {section.name} is marked as compressed")
+        if section["sh_type"] != "SHT_NOBITS" and section["sh_offset"] + section["sh_size"] > elf.stream_len:
+            raise ValueError(f"its section {section.name} ends after the file")
         if section["sh_flags"] & SH_FLAGS.SHF_ALLOC and section["sh_size"] <= _LARGEST_SECTION:
             sections[section["sh_addr"]] = section.data()
         if section["sh_flags"] & SH_FLAGS.SHF_WRITE and not section.name.startswith((".got", ".data.rel.ro")):
@@ -94,7 +98,9 @@ def _parse(elf: ELFFile) -> CodeObject:
                     functions[address] = symbol.name, symbol["st_size"]
                 elif symbol.name.endswith(".kd"):
                     home = elf.get_section(symbol["st_shndx"])
-                    data = home.data()[address - home["sh_addr"] :][: descriptor.SIZE]
+                    data = (
+                        home.data() if home["sh_type"] == "SHT_PROGBITS" and not home.compressed else b""
+                    )[address - home["sh_addr"] :][: descriptor.SIZE]
                     descriptors[symbol.name.removesuffix(".kd")] = descriptor.parse(data, address)
     if not target_id:
         raise HotloopError("holds no kernel metadata of code object version 4 or later")

@@ -30,7 +30,7 @@ class Foreign(HotloopError):
 
 _MAGIC = ((b"\x7fELF", Kind.CODE_OBJECT), (b"BC\xc0\xde", Kind.BITCODE), (b"\xde\xc0\x17\x0b", Kind.BITCODE))
 _TEXT = re.compile(
-    r"(?P<JSON>\A\s*\{)|^(?P<MIR>--- \|$|---\nname: )|^(?P<LISTING>Disassembly of section )"
+    r"(?P<JSON>\A\s*\{)|^(?P<MIR>--- \|[ \t]*$|---[ \t]*\nname: )|^(?P<LISTING>Disassembly of section )"
     r"|^[ \t]*(?:(?P<IR>target (?:triple|datalayout)\b|source_filename\b|define |declare |; ModuleID)"
     r"|(?P<ASSEMBLY>\.(?:amdgcn_target|amdhsa_|amdgpu_metadata|text\b|section\b|globl\b)|s_\w+))",
     re.MULTILINE,
@@ -66,7 +66,7 @@ def identify(data: bytes, name: str, mcpu: str | None = None, *, expected: str |
         found = parts(data, name)
     except Foreign as error:
         raise HotloopError(f"is not {expected}", file=name) if expected else error from None
-    targets = list(dict.fromkeys(part.target for part in found if part.target))
+    targets = sorted({part.target for part in found if part.target})
     chosen = [part for part in found if not (mcpu and part.target) or part.target.split(":")[0] == mcpu]
     if len(chosen) == 1:
         return replace(chosen[0], name=name)
@@ -128,6 +128,8 @@ def _text(text: str, name: str) -> Content:
         )
     if kind not in (Kind.MIR_DUMP, Kind.LISTING):  # these are read line by line, and hold all kinds of text
         limit_nesting(text)
+    if kind in (Kind.MIR_DUMP, Kind.LISTING, Kind.MIR):  # as copied from a terminal
+        text = "\n".join(line.rstrip() for line in text.split("\n"))
     return Content(name, kind, text.encode())
 
 

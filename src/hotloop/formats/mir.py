@@ -25,9 +25,9 @@ _DEFS = re.compile(r"((?:(?:[a-z-]+ )*[%$][^\s,]+(?:, )?)+) = ")
 _OPCODE = re.compile(r"((?:[a-z][a-z-]* )*)([A-Z]\w*) ?")
 _OPERAND = re.compile(r'(?:"[^"]*"|/\*.*?\*/|\((?:[^()]|\([^()]*\))*\)|<[^<>]*>|[^,])+')
 _MEMORY = re.compile(r'((?:"[^"]*"|[^"])*?)( :: .*)')
-_VECTOR_CLASS = re.compile(r"(vgpr|vreg|agpr|areg|av)_(\d+)(?:_align2)?")
+_VECTOR_CLASS = re.compile(r"(vgpr|vreg|agpr|areg|av)_(\d{1,4})(?:_align2)?")
 _CLASS_BITS = re.compile(r"_(\d+)")
-_SUBREGISTER = re.compile(r"sub\d+(?:_sub\d+)*")
+_SUBREGISTER = re.compile(r"sub\d\d?(?:_sub\d\d?)*")
 _MMRA = re.compile(r", mmra !\d+")
 _BANKS = {"vgpr": "vgpr", "vreg": "vgpr", "agpr": "agpr", "areg": "agpr", "av": "either"}
 
@@ -75,7 +75,7 @@ def physical_register(operand: str) -> str | None:
 @cache
 def _class_width(name: str) -> int:
     bits = _CLASS_BITS.search(name)
-    return max(1, int(bits[1]) // 32) if bits else 1
+    return min(max(1, int(bits[1]) // 32), 32) if bits else 1
 
 
 class Register(NamedTuple):
@@ -368,6 +368,8 @@ def _checked(function: Function) -> Function:
     reached = {number for block in function.blocks for number in block.successors}
     if missing := reached - {block.number for block in function.blocks}:
         raise HotloopError(f"{function.name} branches to bb.{min(missing)}, which it lacks")
+    if len({block.number for block in function.blocks}) < len(function.blocks):
+        raise HotloopError(f"{function.name} has two blocks with one number")
     if not function.blocks:
         raise HotloopError(f"{function.name} has no blocks")
     return function

@@ -19,7 +19,7 @@ from hotloop.formats.program import SourceLine
 
 _START = re.compile(
     r"^(?:[#;] \*\*\* IR Dump (Before|After) (?:.*\(([\w-]+)\)|(\w+) on .*) \*\*\*:?\n)?"
-    r"# Machine code for function (.*): (.*)\n",
+    r"# Machine code for function (.*):(?: |$)(.*)\n",
     re.MULTILINE,
 )
 _END = "# End machine code for function "
@@ -91,10 +91,15 @@ def snapshots(text: str) -> list[Snapshot]:
                 fix="Write the whole file again.",
             )
         body, preamble = text[start.end() : end], text[position : start.start()]
+        if _END in preamble:
+            line = text.count("\n", 0, text.index(_END, position)) + 1
+            raise HotloopError(
+                "a dump ends here that has no start", line=line, fix="Write the whole file again."
+            )
         found.append(
             Snapshot(name, when, identifier or class_name, frozenset(properties.split(", ")), body, preamble)
         )
-        position = end
+        position = end + len(_END)
     return found
 
 

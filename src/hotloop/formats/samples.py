@@ -25,6 +25,8 @@ _SUMMARY = re.compile(
     r"(?:mean|median|av(?:g|erage)|st\w*[ _]?dev|std|sd|min|max|sum|total):?", re.IGNORECASE
 )
 _REPORTED = re.compile(rf"(?<![\w.,])({_NUMBER.pattern}) ?(?:([nuµμm]?s)(?:ec(?:ond)?s?)?\b)?")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # and not a spreadsheet's error
+_UNIT = re.compile(r"[(\[]?(?:([nuµμm]?s)(?:ec(?:ond)?s?)?|-?)[)\]]?")
 _LAYOUT = (
     "Give two columns of times and an optional `order` (AB or BA), or a row for each run: variant, time."
 )
@@ -146,7 +148,7 @@ def _times(rows: Sequence[_Row], column: int) -> list[float]:
 def _csv_table(text: str) -> tuple[list[str], list[_Row]]:
     """Titles, comments and empty rows may stand anywhere before the header."""
     lines = text.split("\n")
-    filled = [line for line in lines if any(map(str.isalnum, line)) and not line.startswith("#")]
+    filled = [line for line in lines if any(map(str.isalnum, line)) and not _COMMENT.match(line)]
     last = re.sub(r'"[^"]*"', "", "".join(filled[-2:]))
     delimiter = next((mark for mark in "\t;|," if mark in last), " ")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -155,8 +157,8 @@ def _csv_table(text: str) -> tuple[list[str], list[_Row]]:
     except csv.Error as error:
         raise HotloopError(f"is not a table: {error}", line=reader.line_num) from error
     rows = [row for row in rows if any(row.cells)]
-    start = next((i for i, row in enumerate(rows) if _is_data(row)), len(rows))
-    data = [row for row in rows[start:] if not row.cells[0].startswith("#")]
+    start = next((i for i, row in enumerate(rows) if _is_data(row, rows[i - 1] if i else None)), len(rows))
+    data = [row for row in rows[start:] if not _COMMENT.match(row.cells[0])]
     if not data:
         return [], []
     width = max(index for index, cell in enumerate(data[0].cells) if cell) + 1
@@ -165,15 +167,23 @@ def _csv_table(text: str) -> tuple[list[str], list[_Row]]:
     for row in data:
         if len(row.cells) < width or any(row.cells[width:]):
             raise HotloopError(f"this row does not have the {width} cells of the first", line=row.line)
+    if start > 1 and all(units := [_UNIT.fullmatch(cell) for cell in rows[start - 1].cells]):
+        if len({unit[1] for unit in units if unit and unit[1]}) > 1:
+            raise HotloopError("gives the times in two units", line=rows[start - 1].line, fix="Convert one.")
+        start -= 1
     header = rows[start - 1].cells[:width] if start else []
     if len(header) < width or sum(map(bool, header)) < 2:
         header = [chr(ord("A") + index % 26) for index in range(width)]
     return header, data
 
 
-def _is_data(row: _Row) -> bool:
-    numbers = sum(bool(_NUMBER.fullmatch(cell.replace(" ", ""))) for cell in row.cells)
-    return not row.cells[0].startswith("#") and numbers > 0 and sum(map(bool, row.cells)) > 1
+def _is_data(row: _Row, previous: _Row | None) -> bool:
+    """A lone number may be a title, but under a header it is a row with a gap."""
+    has_number = any(_NUMBER.fullmatch("".join(cell.split())) for cell in row.cells)
+    is_wide = sum(map(bool, row.cells)) > 1 or (
+        previous and sum(map(bool, previous.cells)) == len(row.cells) > 1
+    )
+    return bool(has_number and is_wide and not _COMMENT.match(row.cells[0]))
 
 
 def _json_table(text: str) -> tuple[list[str], list[_Row]]:

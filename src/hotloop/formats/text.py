@@ -16,16 +16,18 @@ MOST_NESTING = 200
 _MARKS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 _STEPS = bytes.maketrans(b"([{)]}", b"\x01\x01\x01\xff\xff\xff")
 _NO_BRACKET = bytes(set(range(256)) - set(b"([{)]}"))
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _PROSE = re.compile(r'"[^"\n]*"|;.*|//.*')
 
 
 def decode(data: bytes) -> str:
-    """Text with plain line ends."""
+    """Text with plain line ends, and without a terminal's colours."""
     if len(data) > MOST_TEXT_BYTES:
         raise too_large(MOST_TEXT_BYTES)
     encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
     # LLVM escapes what is not ASCII, so a stray byte can only be in a comment.
     text = data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = _COLOUR.sub("", text) if "\x1b" in text else text
     if not text.strip():
         raise HotloopError("the file is empty", fix="Check the step that should have written it.")
     return text

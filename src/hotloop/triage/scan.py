@@ -102,7 +102,9 @@ class _Reader:
                 try:
                     stats = self._measure(part, forms)
                     if not all(kernel.in_loops for kernel in stats.kernels):
-                        raise HotloopError(stats.notes[0], file=part.name)
+                        raise HotloopError(
+                            next(iter(stats.notes), "has a kernel with no code"), file=part.name
+                        )
                 except HotloopError as error:
                     problems.append(error)
                     continue

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import add
 from typing import NamedTuple
@@ -110,7 +111,11 @@ def timeline(study: Ablation) -> Figure:
         )
         for step in study.timeline
     ]
-    legend = {"blue": "optimiser", "teal": "lowering", "red": "owner"}
+    if study.timeline[0].half is not Half.INPUT:
+        bars.insert(0, _Bar("input", {}, "0"))
+    a, b = (Counter(variant.opcodes) for variant in study.variants[:2])
+    bars.append(_Bar("assembly", {"grey": (apart := (a - b).total() + (b - a).total())}, f"{apart:,}"))
+    legend = {"blue": "optimiser", "teal": "lowering", "red": "owner", "grey": "final code, with its moves"}
     return _bars(bars).figure("How many instructions apart the builds are after each pass, in order.", legend)
 
 

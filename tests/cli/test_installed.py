@@ -1,0 +1,42 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from helpers import ROOT
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_from_a_git_url_with_no_extras_the_demo_and_tune_run(tmp_path):
+    """pip builds a wheel on the way, so this is also what a wheel holds."""
+    clone, programs = tmp_path / "clone", tmp_path / "venv/bin"
+    for name in ("src", "examples"):
+        shutil.copytree(
+            ROOT / name,
+            clone / name,
+            symlinks=True,
+            ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"),
+        )
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, clone)
+    for words in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m test"):
+        subprocess.run(["git", *words.split()], cwd=clone, check=True, capture_output=True)
+    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+    subprocess.run(
+        [programs / "pip", "install", "--quiet", "--no-compile", f"git+{clone.as_uri()}"], check=True
+    )
+    shutil.rmtree(clone)
+
+    def installed(words):
+        command = [programs / "hotloop", *words.split(), "--budget", "4", "--toolchain", "auto", "--json"]
+        environment = {**os.environ, "PATH": str(programs)}
+        return json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment))
+
+    demo = installed("demo")
+    assert demo["compiled_by"]["proxy"] and demo["checks"][0]["outputs"] == [4, 5, 6]
+    assert "tl.dot(" in (tmp_path / "hotloop-demo/report.html").read_text()
+    assert installed("tune hotloop-demo/attention_backward.ll --out again")["best"] == demo["best"]
+    assert list(programs.parent.glob("lib/*/site-packages/hotloop/py.typed"))
