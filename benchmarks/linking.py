@@ -157,7 +157,7 @@ def thousand(folder: Path) -> None:
             hotloop.summary_write(path, path, overwrite=True)
         marks.append(time.process_time())
         with Toolchains("embedded") as toolchains:
-            units, _ = inputs.read(paths, toolchains, Workers())
+            units, _ = inputs.read(paths, None, toolchains, Workers())
         marks.append(time.process_time())
         for _ in range(10):
             bounds.propagate(Program(units, ()).functions, processor("gfx942"))

@@ -6,7 +6,7 @@ import pytest
 import bounded
 import hotloop
 from bounded import TIE, each, kernel, load, store
-from helpers import DATA, hip_to_ir, hotloop_command, write
+from helpers import DATA, EXAMPLES, hip_to_ir, hotloop_command, write
 from hotloop.ablation.sites import erased, marked, select
 from hotloop.formats.llvm_ir import Module
 from hotloop.tuning.boundary import promising
@@ -241,3 +241,12 @@ def test_reducing_keeps_the_effect(llvm, tmp_path):
     assert ("llvm-reduce" in result.reduced.tools) == bool(shutil.which("llvm-reduce-22"))
     with pytest.raises(hotloop.HotloopError, match="would be overwritten"):
         study(tmp_path, text, llvm, reduce=tmp_path / "k.ll")
+
+
+def test_o3_is_resumed_whole_from_before_the_inliner(embedded, llvm, tmp_path):
+    source = hip_to_ir(
+        embedded, EXAMPLES / "boundary.hip", tmp_path / "k.ll", "-S", "-Xclang", "-disable-llvm-passes"
+    )
+    owner = hotloop.ablate(source, toolchain="llvm").owner
+    assert (owner.pass_, owner.confirmed) == ("InstCombinePass", True)
+    assert [each.share for each in owner.evidence if each.kind == "move"] == [0, 1]

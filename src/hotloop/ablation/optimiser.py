@@ -106,7 +106,8 @@ class Optimiser(Probe):
         def attempt(place: tuple[int, str]) -> Intervention:
             last, description = place
             try:
-                text, log = resident.rig.optimize_with_log(resident.source, rigs.stopping_after(last))
+                text = resident.rig.optimize(resident.source, rigs.stopping_after(last))
+                _, log = resident.rig.optimize_with_log(resident.source, rigs.skipping(()))
                 resumed = _resumed(resident.rig, erase(text), last, pass_log.gates(log))
                 share = self.effect.share(direct.measurement, self._finish(resident, resumed))
             except (JobFailed, HotloopError):
@@ -125,13 +126,20 @@ def _resumed(rig: Rig, text: str, last: int, gates: dict[int, tuple[str, bool]])
     """The rest of O3, on IR from after run `last`.
 
     Runs are numbered as they come, and the IR may have fewer loops or functions by now. So the place is found
-    again from the end, among the runs that are not on loops.
+    again from the end, among the runs that are not on loops. `gates` are those of a whole O3.
     """
     remaining = sum(not on_loop for number, (_, on_loop) in gates.items() if number > last)
     if not remaining:
         return text
-    optimized, log = rig.optimize_with_log(text, rigs.starting_at(last + 1))
+    # Most of O3 is nested in the inliner's wrapper, and would be skipped with it.
+    _, log = rig.optimize_with_log(text, rigs.stopping_after(0))
+    wrappers = {number for number, (name, _) in pass_log.gates(log).items() if "inliner" in name.lower()}
+
+    def after(run: int) -> Options:
+        return rigs.skipping(set(range(1, run + 1)) - wrappers)
+
+    optimized, log = rig.optimize_with_log(text, after(last))
     numbers = [0, *(number for number, (_, on_loop) in pass_log.gates(log).items() if not on_loop)]
     if sum(number > last for number in numbers) == remaining or len(numbers) <= remaining:
         return optimized
-    return rig.optimize(text, rigs.starting_at(numbers[-remaining - 1] + 1))
+    return rig.optimize(text, after(numbers[-remaining - 1]))

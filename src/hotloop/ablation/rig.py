@@ -134,10 +134,6 @@ def stopping_after(run: int) -> tuple[str, ...]:
     return (f"-opt-bisect-limit={run}",)
 
 
-def starting_at(run: int) -> tuple[str, ...]:
-    return (f"-opt-bisect={run}-{_LAST_RUN}",)
-
-
 def skipping(runs: Iterable[int]) -> tuple[str, ...]:
     gaps = sorted({0, *runs, _LAST_RUN})
     kept = ((first + 1, last - 1) for first, last in pairwise(gaps) if last > first + 1)
