@@ -31,7 +31,10 @@ def read_bytes(path: StrPath) -> bytes:
             with Path(path).open("rb") as file:
                 return _all_of(file)
     except OSError as error:
-        raise HotloopError(f"cannot be read: {error.strerror}", file=name_of(path)) from error
+        fix = "Give a file. `hotloop scan` lists the kernels in a folder." * isinstance(
+            error, IsADirectoryError
+        )
+        raise HotloopError(f"cannot be read: {error.strerror}", file=name_of(path), fix=fix) from error
 
 
 def too_large(limit: int) -> HotloopError:

@@ -95,9 +95,9 @@ def test_a_listing_gives_the_counts_of_its_code_object(flags, samples, tool, tmp
 )
 def test_a_dump_gives_what_follows_its_banner(kind, banner, samples, tmp_path):
     data, read = samples[kind]
-    assert read(write(tmp_path / "log", f"step 1 of 2\n{banner}\n".encode() + data)) == read(
-        write(tmp_path / "k", data)
-    )
+    assert read(
+        write(tmp_path / "log", f"step 1 of 2\n{banner}\n".encode() + data + b"loading /data/*.bin\n")
+    ) == read(write(tmp_path / "k", data))
 
 
 def test_past_the_limits_files_are_refused(samples, tmp_path):

@@ -104,6 +104,7 @@ def test_recorded_samples_however_they_were_saved(tmp_path, content):
         ("a,b\n1,2\n1,nan\n1,2\n", "'nan' is not a time"),
         ("a,b\n#DIV/0!,2\n1,2\n1,2\n", "t:2: '#DIV/0!' is not a time"),
         ("a,b\n,2\n1,2\n1,2\n", "t:2: '' is not a time"),
+        ("a,b\n" + "9.5,10.5\n" * 4 + "9.5,1", "t:6: may be cut short"),
         ("a,b\nms,us\n1,2\n", "two units"),
         ("a;b\n1,234;1,240\n", "decimals or thousands"),
         ("a,b,c\n1,2,3\n", "may be times: a, b, c"),

@@ -72,3 +72,19 @@ def test_a_changed_file_is_read_again(embedded, tiles, tmp_path):
 def test_a_folder_with_nothing_is_refused(name, words, tmp_path):
     done = hotloop_command("scan", tmp_path / name)
     assert done.returncode == 2 and words in done.stderr and tmp_path.name in done.stderr
+
+
+def test_builds_that_differ_only_in_their_metadata_are_tuned_apart(triton_cache, tmp_path):
+    [ir] = triton_cache.glob("*/attention_backward.llir")
+    for name in ("fused", "unfused", "moved"):
+        shutil.copytree(ir.parent, tmp_path / "in" / name)
+    metadata = tmp_path / "in/unfused/attention_backward.json"
+    write(metadata, json.dumps(json.loads(metadata.read_text()) | {"enable_fp_fusion": False}))
+    write(tmp_path / "in/moved" / ir.name, ir.read_text().replace("line: ", "line: 1"))
+    tunings = hotloop.tune_folder(tmp_path / "in", tmp_path / "out", budget=2).tunings
+    # The assembly that was copied beside the unfused build is not what that build gives.
+    assert {(each.compiled_by.fp_fusion, "stored beside" in "".join(each.notes)) for each in tunings} == {
+        (True, False),
+        (False, True),
+    }
+    assert len(tunings) == len(list((tmp_path / "out").iterdir())) == 2

@@ -172,3 +172,39 @@ def test_a_damaged_recipe_is_named_and_the_rest_apply(tuned, tmp_path):
         assert EXAMPLE.compile().asm["amdgcn"] == tuned[1].best.assembly
     with pytest.raises(hotloop.HotloopError, match="does not exist"):
         hotloop.use_recipes(tmp_path / "missing")
+
+
+def test_of_two_recipes_that_fit_the_better_is_taken(tuned, kernel, tmp_path):
+    shutil.copytree(tuned[0], tmp_path / "better")
+    for name in ("a", "z"):
+        (tmp_path / name).mkdir()
+        write(tmp_path / name / "recipe.json", tuned[1].direct.recipe)
+    with hotloop.use_recipes(tmp_path):
+        assert EXAMPLE.compile().asm["amdgcn"] == tuned[1].best.assembly
+
+
+def test_a_failure_to_build_is_not_cached(tuned, tmp_path, monkeypatch, empty_cache, capsys):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))
+    monkeypatch.setenv("AMDGCN_ENABLE_DUMP", "1")
+    with hotloop.use_recipes(tuned[0]):
+        with monkeypatch.context() as broken, pytest.warns(hotloop.RecipeWarning, match="tries it again"):
+            broken.setattr(sys, "executable", "/bin/false")
+            EXAMPLE.compile()
+        assert EXAMPLE.compile().asm["amdgcn"] == tuned[1].best.assembly
+    assert capsys.readouterr().out.endswith(f"by hotloop //----- //\n{tuned[1].best.assembly}\n")
+    assert [bool(kernel.recipe) for kernel in hotloop.scan().kernels] == [True]
+
+
+def test_an_inner_call_suspends_the_outer_and_a_later_hook_is_noticed(tuned, stock, tmp_path):
+    with hotloop.use_recipes(tuned[0]):
+        with pytest.warns(hotloop.RecipeWarning, match="holds no recipe"), hotloop.use_recipes(tmp_path):
+            assert EXAMPLE.compile().kernel == stock.kernel
+        assert EXAMPLE.compile().kernel != stock.kernel
+        triton.knobs.runtime.add_stages_inspection_hook = None
+        with pytest.warns(hotloop.RecipeWarning, match="another hook has replaced"):
+            EXAMPLE.compile()
+
+
+def test_two_builds_of_a_function_share_a_folder(tmp_path):
+    a, b = (captured(constants={"ROWS": 32, "KEYS": 32, "D": size}, out=tmp_path) for size in (16, 32))
+    assert a.ir.read_text() != b.ir.read_text()

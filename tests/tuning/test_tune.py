@@ -281,3 +281,14 @@ def test_a_build_is_written_only_if_it_is_the_one_that_was_measured(llvm, tiles,
         with pytest.raises(Rejected, match="other code than the search measured"):
             trials.checked_build(replace(other, figures=direct.figures))
         assert "s_endpgm" in trials.checked_build(other)[0]
+
+
+def test_ctrl_c_does_not_replace_a_better_result(attention, tmp_path):
+    def interrupt(done, _):
+        if done:
+            raise KeyboardInterrupt
+
+    best = tune(attention, tmp_path, budget=12).best
+    with pytest.raises(KeyboardInterrupt) as caught:
+        tune(attention, tmp_path, jobs=1, progress=interrupt)
+    assert caught.value.tuning.best != best and (tmp_path / "best.s").read_text() == best.assembly

@@ -145,12 +145,8 @@ def _check_page(context: click.Context) -> None:
 
     page = Path(context.params["html"])
     require_folder(page.parent, "--html")
-    if page.is_dir() or (
-        page.exists() and page.stat().st_size and page.suffix.lower() not in (".html", ".htm")
-    ):
-        raise HotloopError(
-            "is in the way of the page", file=page, fix="Give --html a name that ends in .html."
-        )
+    if page.is_dir() or page.suffix.lower() not in (".html", ".htm"):
+        raise HotloopError("cannot be the page", file=page, fix="Give --html a file name that ends in .html.")
     for option in (each for each in context.command.params if isinstance(each.type, click.Path)):
         value = None if option.name == "html" else context.params.get(option.name or "")
         for path in filter(None, value if isinstance(value, tuple) else [value]):

@@ -105,6 +105,8 @@ def link(dot: str | None, html: str | None, everything: bool, as_json: bool, **o
     from hotloop.report.progress import progress_bar
 
     files.protect(options["files"], [dot])
+    if dot and options["out"] and Path(dot).resolve() == Path(options["out"]).resolve():
+        raise click.UsageError("--dot and --out name the same file.")
     with progress_bar() as progress:
         result = hotloop.link(progress=progress, **options)
     if dot:

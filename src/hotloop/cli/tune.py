@@ -24,7 +24,7 @@ from hotloop.errors import HotloopError
 
 _COUNT = click.IntRange(min=1)
 # A recipe decides these, so giving one beside it would be silently ignored.
-_SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion", "top", "scheduler")
+_SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion", "scheduler")
 _EXAMPLE = ("attention_backward.ll", "attention_backward.launch.json", "triton_kernels.py.txt")
 
 
@@ -100,6 +100,8 @@ def tune(
             many = hotloop.tune_folder(file, out, top=top, progress=progress, **options)
         present(many, of_folder, as_json, html)
         context.exit(Exit.INTERRUPTED if many.interrupted else Exit.BAD_INPUT if many.failed else 0)
+    if top is not None:
+        raise click.UsageError("--top is for a folder of several kernels.")
     if recipe is not None:
         for option in context.command.params:
             if (

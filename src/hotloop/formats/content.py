@@ -36,6 +36,11 @@ _TEXT = re.compile(
     re.MULTILINE,
 )
 _BANNER = re.compile(r"^(?:// -----// .*//----- //|(?:; )?\*\*\* IR (?:Dump|Pass) .*)$", re.MULTILINE)
+# After a dump, a log goes on with whatever its program prints.
+_UP_TO_THE_END: dict[Kind | None, re.Pattern[str]] = {
+    Kind.IR: re.compile(r"(?s:.*)\n(?:![\w.]+ = |attributes #|declare |define |\}\n).*\n?"),
+    Kind.ASSEMBLY: re.compile(r"(?s:.*)\.end_amdgpu_metadata.*\n(?:(?:\t\..*|\.L\S*:)?\n)*"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,8 +111,9 @@ def _dumps(text: str, name: str) -> list[Content]:
     found, line = [], 0
     for piece in _BANNER.split(text):
         body = piece.lstrip("\n")
-        if len(piece) < len(text) and _kind(body) in (Kind.IR, Kind.ASSEMBLY):
-            found.append((line + len(piece) - len(body), _text(body.rstrip("\n") + "\n", name)))
+        if len(piece) < len(text) and (kind := _kind(body)) in _UP_TO_THE_END:
+            own = match[0] if (match := _UP_TO_THE_END[kind].match(body + "\n")) else body
+            found.append((line + len(piece) - len(body), _text(own.rstrip("\n") + "\n", name)))
         line += piece.count("\n")
     if len(found) == 1:
         [(lead, dump)] = found

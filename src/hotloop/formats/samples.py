@@ -167,6 +167,11 @@ def _csv_table(text: str) -> tuple[list[str], list[_Row]]:
     for row in data:
         if len(row.cells) < width or any(row.cells[width:]):
             raise HotloopError(f"this row does not have the {width} cells of the first", line=row.line)
+    *others, own = (len(row.cells[width - 1].replace(",", ".").partition(".")[2]) for row in data)
+    if data[-1].line == len(lines) and len(others) > 3 and len(set(others)) == 1 and own < others[0]:
+        raise HotloopError(
+            "may be cut short in its last time", line=data[-1].line, fix="If not, end the line."
+        )
     if start > 1 and all(units := [_UNIT.fullmatch(cell) for cell in rows[start - 1].cells]):
         if len({unit[1] for unit in units if unit and unit[1]}) > 1:
             raise HotloopError("gives the times in two units", line=rows[start - 1].line, fix="Convert one.")

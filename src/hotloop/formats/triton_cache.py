@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hotloop.errors import HotloopError
-from hotloop.files import StrPath, below
+from hotloop.files import StrPath, below, read_bytes
 from hotloop.formats import content
 from hotloop.formats.fields import Fields
+from hotloop.formats.text import decode
 
 ASSEMBLY, CODE_OBJECT, IR = ".amdgcn", ".hsaco", ".llir"
+APPLIED = "hotloop_recipe"  # the field that `use_recipes` adds to the metadata
 _OPTIONS = ("num_warps", "num_stages", "waves_per_eu")
 
 
@@ -25,6 +27,7 @@ class Metadata:
     fp_fusion: bool
     dynamic_lds: int
     options: str  # those that tell the builds of one kernel apart
+    recipe: str | None  # that was applied
 
 
 def folder() -> Path:
@@ -46,10 +49,22 @@ def beside(file: StrPath) -> Metadata | None:
             version=fields.get("triton_version", str),
             fp_fusion=fields.get("enable_fp_fusion", bool),
             dynamic_lds=max(fields.get("shared", int), 0),
-            options=" ".join(f"{name}={value}" for name in _OPTIONS if (value := fields.get(name, int, 0))),
+            options=" ".join(f"{name}={value}" for name in _OPTIONS if (value := fields.get(name, int, 0)))
+            + " enable_fp_fusion=False" * (not fields.get("enable_fp_fusion", bool)),
+            recipe=fields.get(APPLIED, str, "") or None,
         )
     except (HotloopError, OSError):
         return None
+
+
+def stock_assembly(file: StrPath) -> str | None:
+    """What Triton itself made of the IR in an entry."""
+    path, made = Path(file).with_suffix(ASSEMBLY), beside(file)
+    return (
+        decode(read_bytes(path))
+        if made and not made.recipe and path.is_file() and path.stat().st_size
+        else None
+    )
 
 
 def is_entry(path: StrPath) -> bool:

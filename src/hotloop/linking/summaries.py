@@ -15,7 +15,9 @@ from hotloop.linking.result import Summary
 
 def summary_show(file: StrPath) -> Summary:
     """The AMDGPU summary that a bitcode file holds, in either form."""
-    source = content.read(file)
+    source, *others = content.parts(read_bytes(file), name_of(file))
+    if others:
+        raise HotloopError("is a bundle of several modules", file=name_of(file), fix="Give one of them.")
     with about(source.name):
         return _summary(source.name, _module(source))
 

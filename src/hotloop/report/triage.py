@@ -31,7 +31,7 @@ def of_scan(scan: Scan, *, everything: bool) -> Iterator[Part]:
     rows = [
         (
             rank,
-            k.name,
+            k.name + " (tuned)" * bool(k.recipe),
             k.cpu,
             k.lost,
             *(getattr(k, name) for name in _COLUMNS),
@@ -71,7 +71,7 @@ def of_folder(result: FolderTuning) -> Iterator[Part]:
     )
     rows = [
         (
-            str(Path(tuning.files[0]).parent),
+            str(Path(tuning.files[0]).parent) if tuning.files else "-",
             *(
                 f"{total(tuning.direct.functions, name):,} to {total(tuning.best.functions, name):,}"
                 for name in (*_COLUMNS, "loop_instructions")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from hotloop.toolchain.discovery import Toolchains
 from hotloop.toolchain.processes import Cancelled
 
 _PATIENCE = 15.0  # seconds to wait for a scheduler, or for one to have a worker
+_LOGS = ("distributed.client", "distributed.batched", "distributed.utils")
 _POLL = 0.25
 
 
@@ -41,6 +43,7 @@ class Cluster:
         self._lost = False
         self._causes: list[str] = []
         try:
+            distributed.comm.resolve_address(address)
             self._client: Any = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
         except (OSError, ValueError) as error:
             raise HotloopError(f"no Dask scheduler answers at {address}: {error}") from error
@@ -97,7 +100,7 @@ class Cluster:
             raise
         except Exception as error:  # Dask has many, for a lost scheduler and for a job that kills its workers
             self._lost |= self._client.status != "running"
-            self._causes.append(repr(error))
+            self._causes.append(f"{self._address} failed with {type(error).__name__}.")
         return None
 
 
@@ -106,8 +109,17 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
     if address is None:
         yield None
     else:
-        with contextlib.closing(Cluster(address)) as cluster:
-            yield cluster
+        # Dask logs a traceback for each loss, and the report tells of those.
+        logs = [logging.getLogger(name) for name in _LOGS]
+        quiet = logging.Filter("nothing")
+        try:
+            for log in logs:
+                log.addFilter(quiet)
+            with contextlib.closing(Cluster(address)) as cluster:
+                yield cluster
+        finally:
+            for log in logs:
+                log.removeFilter(quiet)
 
 
 def _size(toolchain: Toolchain) -> int:

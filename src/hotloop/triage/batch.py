@@ -9,14 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hotloop import cache
 from hotloop.errors import HotloopError
 from hotloop.experiment.workers import Progress, cores
 from hotloop.files import StrPath, require_folder
-from hotloop.formats import content
+from hotloop.formats import content, triton_cache
 from hotloop.toolchain.cluster import connected
 from hotloop.triage.result import FolderTuning, ScannedKernel, Skipped
 from hotloop.triage.scan import scan
 from hotloop.tuning.job import rare_garbage_collection, tune
+from hotloop.tuning.recipe import code_digest
 from hotloop.tuning.result import Interrupted, Tuning
 
 _JOBS_PER_SEARCH = 4  # the candidates that one search keeps in flight, at its default budget
@@ -64,9 +66,7 @@ def tune_folder(
     ]
     outcomes, interrupted = _run(searches, lanes, budget, progress)
     failed += (
-        Skipped(e.file or f, e.cause)
-        for f, e in zip(places.values(), outcomes, strict=True)
-        if isinstance(e, HotloopError)
+        _failure(f, e) for f, e in zip(places.values(), outcomes, strict=True) if isinstance(e, HotloopError)
     )
     return FolderTuning(
         folder=found.folder,
@@ -81,18 +81,23 @@ def tune_folder(
 def _places(
     kernels: Sequence[ScannedKernel], out: Path, mcpu: str | None, top: int | None
 ) -> tuple[dict[Path, str], list[Skipped]]:
-    """A folder for each distinct input. One kernel has many builds, so its name is not enough."""
+    """A folder for each build of a kernel, which stays the same when its source moves."""
     places: dict[Path, str] = {}
     failed = []
     for file in dict.fromkeys(kernel.ir for kernel in kernels if kernel.ir):
         try:
             if len(places) != top:
-                places.setdefault(
-                    out / f"{Path(file).stem[:100]}-{content.read(file, mcpu).sha256[:8]}", file
-                )
+                made = triton_cache.beside(file)
+                build = (made.cpu, made.fp_fusion, made.version) if made else ()
+                key = cache.key(code_digest(content.read(file, mcpu)), *build)
+                places.setdefault(out / f"{Path(file).stem[:100]}-{key[:8]}", file)
         except HotloopError as error:
-            failed.append(Skipped(file, error.cause))
+            failed.append(_failure(file, error))
     return places, failed
+
+
+def _failure(file: str, error: HotloopError) -> Skipped:
+    return Skipped(error.file or file, f"{error.cause}. {error.fix}".strip())
 
 
 def _run(

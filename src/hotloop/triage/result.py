@@ -17,6 +17,7 @@ class ScannedKernel:
     ir: str | None  # the file to give `tune`
     cpu: str
     options: str | None  # Triton's
+    recipe: str | None  # that `use_recipes` applied to it
     lost: int  # in its loops, counted in moves
     loop_scratch_ops: int
     loop_moves: int

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -59,10 +59,6 @@ def scan(
         )
     kernels.sort(key=lambda kernel: (-kernel.lost, -kernel.scratch_bytes))
     return Scan(folder=str(root), kernels=tuple(kernels), skipped=tuple(skipped), notes=tuple(notes))
-
-
-def lost(counts: LineStats) -> int:
-    return SCRATCH_OP * counts.loop_scratch_ops + counts.loop_moves
 
 
 class _Reader:
@@ -144,8 +140,9 @@ def _rows(stats: Stats, forms: Forms) -> Iterator[dict[str, Any]]:
             "ir": forms.ir and str(forms.ir),
             "cpu": stats.cpu,
             "options": forms.metadata and forms.metadata.options,
+            "recipe": forms.metadata and forms.metadata.recipe,
             **_figures(kernel),
-            "lines": [asdict(line) for line in sorted(filter(lost, kernel.lines), key=lost, reverse=True)],
+            "lines": sorted(filter(_lost, map(asdict, kernel.lines)), key=_lost, reverse=True),
         }
 
 
@@ -156,4 +153,8 @@ def _figures(kernel: KernelStats) -> dict[str, int]:
     resources = {
         name: getattr(kernel, name) for name in ("scratch_bytes", "vgpr", "agpr", "lds_bytes", "occupancy")
     }
-    return {"lost": SCRATCH_OP * looped["loop_scratch_ops"] + looped["loop_moves"], **looped, **resources}
+    return {"lost": _lost(looped), **looped, **resources}
+
+
+def _lost(counts: Mapping[str, int]) -> int:
+    return SCRATCH_OP * counts["loop_scratch_ops"] + counts["loop_moves"]

@@ -16,6 +16,7 @@ from hotloop.formats.triton_cache import Metadata
 IR_KINDS = (Kind.IR, Kind.BITCODE)
 _PREFERRED = (Kind.ASSEMBLY, Kind.CODE_OBJECT, *IR_KINDS, Kind.LISTING)
 _TRITONS = (triton_cache.ASSEMBLY, triton_cache.CODE_OBJECT, triton_cache.IR)
+_MLIR = (".source", ".ttir", ".ttgir", ".glir")
 _COMPILERS = (".ll", ".bc", ".s", ".o", ".a", ".so", ".co", ".hipfb")
 
 
@@ -35,7 +36,7 @@ class Forms:
         self.metadata: Metadata | None = triton_cache.beside(files[0])
         self.problems: list[HotloopError] = []
         if self.metadata:
-            files = [file for file in files if file.suffix in _TRITONS and self.metadata.cpu]
+            files = [file for file in files if file.suffix not in _MLIR and self.metadata.cpu]
         found = {file: parts for file in files if (parts := self._parts(file))}
         self.by_file = dict(sorted(found.items(), key=lambda item: _PREFERRED.index(item[1][0].kind)))
 

@@ -14,13 +14,18 @@ from hotloop.files import StrPath, below, read_bytes, several
 from hotloop.formats import assembly, content
 from hotloop.formats.content import Content
 from hotloop.formats.text import decode
+from hotloop.formats.triton_cache import APPLIED
 from hotloop.triton_plugin import host
 from hotloop.tuning import output, recipe
+from hotloop.tuning.ranking import total
 from hotloop.tuning.recipe import Recipe
 from hotloop.tuning.replay import rebuild
+from hotloop.tuning.result import Build
 
 Stage = Callable[[Any, dict[str, Any]], Any]
-_APPLIED, _STALE = "hotloop_recipe", "hotloop_warning"  # in a compiled kernel's metadata
+_STALE, _RETRY = "hotloop_warning", "hotloop_retry"  # in a compiled kernel's metadata
+_AGAIN = "Run `hotloop tune` on it again."
+_installed: list[Recipes] = []
 
 
 class RecipeWarning(UserWarning):
@@ -28,15 +33,13 @@ class RecipeWarning(UserWarning):
 
 
 def use_recipes(folder: StrPath | Iterable[StrPath]) -> Recipes:
-    """Apply the recipes below a folder to this process's Triton compiles. It replaces an earlier call."""
+    """Apply the recipes below a folder to this process's Triton compiles. It suspends an earlier call."""
     knobs = host.module("triton.knobs")
     if not hasattr(knobs.runtime, "add_stages_inspection_hook"):
         raise HotloopError("this Triton has no stage hook", fix="Use Triton 3.7 or later.")
     found = dict(pair for each in several(folder) for pair in _read(Path(each)))
     if not found:
         _warn(f"{', '.join(map(str, several(folder)))}: holds no recipe")
-    if isinstance(earlier := knobs.runtime.add_stages_inspection_hook, Recipes):
-        earlier.remove()
     return Recipes(knobs, found)
 
 
@@ -48,9 +51,16 @@ class Recipes:
         self._key = cache.key(cache.code_version(), *(each.dumps() for each in recipes.values()))
         self._hook, self._listener = knobs.runtime.add_stages_inspection_hook, knobs.compilation.listener
         knobs.runtime.add_stages_inspection_hook, knobs.compilation.listener = self, self._listen
+        _installed.append(self)
+
+    @property
+    def _is_active(self) -> bool:
+        """A later hook may still call one that is suspended or removed."""
+        return _installed[-1:] == [self]
 
     def remove(self) -> None:
-        self._recipes, self._key = {}, ""  # a later hook may still call this one
+        if self in _installed:
+            _installed.remove(self)
         if self._knobs.runtime.add_stages_inspection_hook is self:
             self._knobs.runtime.add_stages_inspection_hook = self._hook
         if self._knobs.compilation.listener == self._listen:
@@ -66,21 +76,30 @@ class Recipes:
         """With no arguments, Triton asks what to add to its cache keys on disk and in memory."""
         if not any(each is not None for each in arguments):
             key, digest = self._hook() if self._hook else ("", "")
-            return f"{key}{self._key}", f"{digest}{self._key}"
+            own = self._key * self._is_active
+            return key + own, digest + own
         _, stages, options, *_ = arguments
-        if not self._recipes or "amdgcn" not in stages:
+        if not self._is_active or "amdgcn" not in stages:
             return self._hook and self._hook(*arguments)
         # The other hook comes second, so that a stage that it wraps hands it the tuned code.
         compile_ = _Compile(self._recipes, options, stages["llir"], stages["amdgcn"])
         stages["llir"], stages["amdgcn"] = compile_.llir, compile_.amdgcn
-        result = self._hook and self._hook(*arguments)
-        stages["amdgcn"] = compile_.watching(stages["amdgcn"])
-        return result
+        return self._hook and self._hook(*arguments)
 
     def _listen(self, **event: Any) -> None:
         """Triton calls this for a kernel from its cache too, so stock code never passes for tuned."""
-        if warning := event["metadata"].get(_STALE):
-            _warn(warning)
+        metadata = event["metadata"]
+        name = metadata.get("name")
+        if self._is_active and APPLIED not in metadata:
+            if metadata.get(_RETRY):  # without this file, Triton compiles it again
+                path = Path(next(iter(event["metadata_group"].values())))
+                path.with_name(f"__grp__{path.stem}.json").unlink(missing_ok=True)
+            if reason := metadata.get(_STALE):
+                _warn(f"{name} gets Triton's own code. {reason}")
+            elif metadata["target"].backend == "hip" and any(
+                name in r.kernels for r in self._recipes.values()
+            ):
+                _warn(f"{name} does not get its recipe: another hook has replaced this one, or its stage.")
         if self._listener:
             self._listener(**event)
 
@@ -105,48 +124,45 @@ class _Compile:
         stock, name = self._amdgcn(source, metadata), metadata["name"]
         inputs = {stage: content.identify(text.encode(), name) for stage, text in self._inputs.items()}
         reasons: list[str] = []
+        builds: dict[Path, Build] = {}
         for file, wanted in self._recipes.items():
             ir = inputs.get(wanted.stage)
-            if ir and (name in wanted.kernels or not wanted.kernels) and wanted.is_for(ir):
+            if not (ir and (name in wanted.kernels or not wanted.kernels) and wanted.is_for(ir)):
+                other = f"{file}: was made for other code, constants, options or another target. {_AGAIN}"
+                reasons += [other] * (name in wanted.kernels)
+            elif mismatch := self._mismatch(wanted):
+                reasons.insert(0, f"{file}: {mismatch}. {_AGAIN}")
+            else:
                 try:
-                    tuned = self._tuned(ir, wanted, file, stock)
+                    builds[file] = _built(ir, wanted, file, stock)
                 except Exception as error:  # nothing here may stop the user's program
-                    reasons.insert(
-                        0, f"{file}: {error.cause if isinstance(error, HotloopError) else repr(error)}"
-                    )
-                else:
-                    metadata[_APPLIED] = str(file)
-                    return tuned
-            elif name in wanted.kernels:
-                reasons.append(f"{file}: was made for other code, constants, options or another target")
-        if reasons:
-            metadata[_STALE] = _stale(name, reasons[0])
-        return stock
+                    cause = error.cause if isinstance(error, HotloopError) else repr(error)
+                    reasons.insert(0, f"{file}: {cause}. The next run tries it again.")
+                    metadata[_RETRY] = True
+        if not builds:
+            metadata |= {_STALE: reasons[0]} if reasons else {}
+            return stock
+        file = min(builds, key=lambda file: total(builds[file].functions, "cost"))
+        metadata[APPLIED] = str(file)
+        if host.module("triton.knobs").amd.dump_amdgcn:  # Triton has printed its own
+            print(f"// -----// AMDGCN Dump, tuned by hotloop //----- //\n{builds[file].assembly}")
+        return builds[file].assembly
 
-    def watching(self, stage: Stage) -> Stage:
-        def watched(source: Any, metadata: dict[str, Any]) -> Any:
-            result = stage(source, metadata)
-            name = str(metadata.get("name"))
-            if "after-o3" not in self._inputs and any(
-                name in each.kernels for each in self._recipes.values()
-            ):
-                metadata[_STALE] = _stale(name, "another hook has replaced the amdgcn stage")
-            return result
+    def _mismatch(self, wanted: Recipe) -> str | None:
+        made = wanted.cpu, wanted.fp_fusion, wanted.toolchain.kind, wanted.toolchain.version
+        here = self._options.arch, self._options.enable_fp_fusion, "triton", host.module("triton").__version__
+        return (
+            None
+            if made == here
+            else f"was made for {made[0]} by {wanted.toolchain}, with enable_fp_fusion={made[1]}"
+        )
 
-        return watched
 
-    def _tuned(self, ir: Content, wanted: Recipe, file: Path, stock: str) -> str:
-        made, here = (wanted.cpu, wanted.fp_fusion), (self._options.arch, self._options.enable_fp_fusion)
-        if made != here or wanted.toolchain.kind != "triton":
-            raise HotloopError(
-                f"was made for {made[0]} by {wanted.toolchain}, with enable_fp_fusion={made[1]}"
-            )
-        tuning = rebuild(ir, wanted, file, f"triton:{sys.executable}")
-        if assembly.without_places(tuning.direct.assembly) != assembly.without_places(stock):
-            raise HotloopError(
-                "starts from other code than Triton makes here, as under one of its debug knobs"
-            )
-        return tuning.best.assembly
+def _built(ir: Content, wanted: Recipe, file: Path, stock: str) -> Build:
+    tuning = rebuild(ir, wanted, file, f"triton:{sys.executable}")
+    if assembly.without_places(tuning.direct.assembly) != assembly.without_places(stock):
+        raise HotloopError("starts from other code than Triton makes with these options and knobs")
+    return tuning.best
 
 
 def _read(folder: Path) -> Iterator[tuple[Path, Recipe]]:
@@ -166,10 +182,6 @@ def _read(folder: Path) -> Iterator[tuple[Path, Recipe]]:
                 yield file, recipe.read(file)
         except HotloopError as error:
             _warn(f"{file}: {error.cause}. It is not used.")
-
-
-def _stale(kernel: str, reason: str) -> str:
-    return f"{kernel} gets Triton's own code. {reason}. Run `hotloop tune` on it again."
 
 
 def _warn(message: str) -> None:

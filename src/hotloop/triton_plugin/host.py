@@ -12,7 +12,6 @@ from hotloop.errors import HotloopError
 
 _watching = threading.local()
 _patching = threading.Lock()
-_watchers: list[list[str]] = []
 
 
 def module(name: str) -> Any:
@@ -29,7 +28,7 @@ class _Spy:
     """Stands in for `llvm.optimize_module`, and notes each module for the thread that asked."""
 
     def __init__(self, original: Any) -> None:
-        self.original = original
+        self.original, self.users = original, 0
 
     def __call__(self, ir: Any, *args: Any, **kwargs: Any) -> Any:
         for seen in getattr(_watching, "lists", ()):
@@ -44,15 +43,15 @@ def before_o3() -> Iterator[list[str]]:
     seen: list[str] = []
     outer = getattr(_watching, "lists", ())
     with _patching:
-        if not _watchers:
-            llvm.optimize_module = _Spy(llvm.optimize_module)
-        _watchers.append(seen)
+        found = llvm.optimize_module
+        spy = llvm.optimize_module = found if isinstance(found, _Spy) else _Spy(found)
+        spy.users += 1
     _watching.lists = (*outer, seen)
     try:
         yield seen
     finally:
         _watching.lists = outer
         with _patching:
-            _watchers.pop()
-            if not _watchers and isinstance(llvm.optimize_module, _Spy):
-                llvm.optimize_module = llvm.optimize_module.original
+            spy.users -= 1
+            if not spy.users and llvm.optimize_module is spy:
+                llvm.optimize_module = spy.original

@@ -78,8 +78,9 @@ def from_triton(
         ".ll": seen[-1],
         ".json": json.dumps(compiled.metadata._asdict(), default=vars),
     }
-    folder = cache.place(cache.KERNELS, cache.key(*files.values())) if out is None else Path(out)
-    paths = {suffix: folder / f"{compiled.name[:150]}{suffix}" for suffix in files}
+    key = cache.key(*files.values())
+    folder = cache.place(cache.KERNELS, key) if out is None else Path(out)
+    paths = {suffix: folder / f"{compiled.name[:150]}-{key[:8]}{suffix}" for suffix in files}
     for suffix, text in files.items():
         write_atomically(paths[suffix], text.encode())
     return TritonKernel(

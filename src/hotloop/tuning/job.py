@@ -14,11 +14,11 @@ from hotloop.experiment.round_trip import Rejected
 from hotloop.experiment.subject import CompileOptions
 from hotloop.experiment.workers import Progress, cores
 from hotloop.files import StrPath, several
-from hotloop.formats import content, triton_cache
+from hotloop.formats import assembly, content, triton_cache
 from hotloop.toolchain.base import JobFailed
 from hotloop.toolchain.cluster import connected
 from hotloop.toolchain.discovery import Toolchains
-from hotloop.tuning import ranking
+from hotloop.tuning import ranking, recipe
 from hotloop.tuning.builder import Builder
 from hotloop.tuning.output import ALTERNATIVES, OutputFolder
 from hotloop.tuning.package import Packager
@@ -73,10 +73,18 @@ def tune(
             search = Search(Trials(builder), limits, progress or (lambda done, total: None))
             search.run()
             tuning = _conclude(search, packager)
-    if cluster:
-        tuning = replace(tuning, notes=tuning.notes + cluster.notes)
-    if folder:
+    notes = [*tuning.notes, *(cluster.notes if cluster else ())]
+    stock = None if file == "-" or subject.provenance.proxy else triton_cache.stock_assembly(file)
+    if stock and assembly.without_places(stock) != assembly.without_places(tuning.direct.assembly):
+        notes.append(
+            "The direct compile is not the code that Triton stored beside this IR. Options or knobs were set "
+            "that the IR does not record, and use_recipes will not apply the result under them."
+        )
+    if folder and tuning.interrupted and _holds_better(folder, builder, tuning):
+        notes.append(f"Nothing was written: {folder.path} has a result for this input that is no worse.")
+    elif folder:
         tuning = replace(tuning, files=_write(folder, tuning))
+    tuning = replace(tuning, notes=tuple(notes))
     if tuning.interrupted:
         raise Interrupted(tuning)
     return tuning
@@ -133,6 +141,20 @@ def _conclude(search: Search, packager: Packager) -> Tuning:
             if trial.figures
         ),
     )
+
+
+def _holds_better(folder: OutputFolder, builder: Builder, tuning: Tuning) -> bool:
+    try:
+        code, _, stored = folder.files[:3]
+        earlier = recipe.read(stored)
+        is_alike = earlier.fp_fusion == tuning.compiled_by.fp_fusion and earlier.is_for(
+            builder.subject.content
+        )
+        return is_alike and ranking.total(builder.figures(content.read(code).text), "cost") <= ranking.total(
+            tuning.best.functions, "cost"
+        )
+    except (HotloopError, Rejected):
+        return False
 
 
 def _write(folder: OutputFolder, tuning: Tuning) -> tuple[str, ...]:
