@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from hotloop.analysis.loops import Loop, find_loops
 from hotloop.formats.program import Function
 from hotloop.targets import mnemonics
 
 
-def basic_blocks(function: Function) -> dict[int, range]:
+def blocks_and_loops(function: Function) -> tuple[dict[int, range], Sequence[Loop]]:
+    blocks = _basic_blocks(function)
+    return blocks, find_loops(_successors(function, blocks), 0) if blocks else []
+
+
+def _basic_blocks(function: Function) -> dict[int, range]:
     """The instructions of each block, by the index of its first."""
     code = function.instructions
     ends = (
@@ -21,7 +27,7 @@ def basic_blocks(function: Function) -> dict[int, range]:
     return {start: range(start, stop) for start, stop in pairwise(sorted(starts))}
 
 
-def successors(function: Function, blocks: Mapping[int, range]) -> dict[int, list[int]]:
+def _successors(function: Function, blocks: Mapping[int, range]) -> dict[int, list[int]]:
     found = {}
     for start, block in blocks.items():
         following = block.stop if mnemonics.falls_through(function.instructions[block[-1]].mnemonic) else None

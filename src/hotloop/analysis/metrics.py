@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from hotloop.analysis.blocks import basic_blocks, successors
-from hotloop.analysis.loops import find_loops
+from hotloop.analysis.blocks import blocks_and_loops
 from hotloop.formats.program import Function, Instruction, Kernel, Program, SourceLine
 from hotloop.targets import mnemonics
 from hotloop.targets.occupancy import Footprint, occupancy
@@ -138,8 +137,7 @@ def _function(function: Function, cpu: Processor, kernel: Kernel | None) -> Func
     names = [instruction.mnemonic for instruction in code]
     classes = _classes(function, cpu, kernel)
     matrix_ops = {index: shape for index, shape in enumerate(map(mnemonics.matrix_shape, names)) if shape}
-    blocks = basic_blocks(function)
-    loops = find_loops(successors(function, blocks), 0) if code else []
+    blocks, loops = blocks_and_loops(function)
 
     def count(indices: Sequence[int]) -> Counts:
         opcodes = Counter(map(names.__getitem__, indices))
@@ -174,8 +172,7 @@ def classified(program: Program, name: str) -> tuple[list[tuple[str, ...]], set[
     """The classes of each instruction of a function, and which of them are in loops."""
     function = (program.functions or {})[name]
     kernel = next((kernel for kernel in program.kernels if kernel.name == name), None)
-    blocks = basic_blocks(function)
-    loops = find_loops(successors(function, blocks), 0) if function.instructions else []
+    blocks, loops = blocks_and_loops(function)
     looped = {index for loop in loops for block in loop.blocks for index in blocks[block]}
     return _classes(function, processor(program.cpu), kernel), looped
 

@@ -14,6 +14,7 @@ from hotloop.formats import arrays, content, image
 from hotloop.formats import launch as launches
 from hotloop.formats.content import Content, Kind
 from hotloop.formats.image import Image
+from hotloop.targets.processors import require_cpu
 
 
 def run(
@@ -66,8 +67,7 @@ def _image(file: StrPath, toolchain: str, mcpu: str | None) -> Image:
             found = _compiled(source, toolchain, mcpu)
         else:
             raise HotloopError(f"is {source.kind}", fix="Give assembly, LLVM IR or a code object.")
-        if mcpu not in (None, found.cpu):
-            raise HotloopError(f"is for {found.cpu}, not {mcpu}", fix="Drop --mcpu.")
+        require_cpu(found.cpu, mcpu)
     return found
 
 

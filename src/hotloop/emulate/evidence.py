@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hotloop.analysis.blocks import basic_blocks, successors
-from hotloop.analysis.loops import find_loops
+from hotloop.analysis.blocks import blocks_and_loops
 from hotloop.emulate.machine import Machine
 from hotloop.emulate.op import Unit
 from hotloop.emulate.result import Executed, LoopRun
@@ -52,8 +51,8 @@ def _functions(machine: Machine) -> list[tuple[int, Function]]:
 def loops(machine: Machine) -> Iterator[LoopRun]:
     code, counts = machine.code.image.code, machine.counts
     for start, function in _functions(machine):
-        blocks = basic_blocks(function)
-        for loop in find_loops(successors(function, blocks), 0):
+        blocks, found = blocks_and_loops(function)
+        for loop in found:
             header, repeats = start + loop.header, 0
             for last in (start + blocks[block][-1] for block in loop.blocks):
                 taken = machine.jumps[last] if code[last].target is not None else 0

@@ -98,9 +98,8 @@ def _parse(elf: ELFFile) -> CodeObject:
                     functions[address] = symbol.name, symbol["st_size"]
                 elif symbol.name.endswith(".kd"):
                     home = elf.get_section(symbol["st_shndx"])
-                    data = (
-                        home.data() if home["sh_type"] == "SHT_PROGBITS" and not home.compressed else b""
-                    )[address - home["sh_addr"] :][: descriptor.SIZE]
+                    is_stored = home["sh_type"] == "SHT_PROGBITS" and not home.compressed
+                    data = home.data()[address - home["sh_addr"] :][: descriptor.SIZE] if is_stored else b""
                     descriptors[symbol.name.removesuffix(".kd")] = descriptor.parse(data, address)
     if not target_id:
         raise HotloopError("holds no kernel metadata of code object version 4 or later")

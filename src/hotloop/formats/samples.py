@@ -172,14 +172,19 @@ def _csv_table(text: str) -> tuple[list[str], list[_Row]]:
         raise HotloopError(
             "may be cut short in its last time", line=data[-1].line, fix="If not, end the line."
         )
-    if start > 1 and all(units := [_UNIT.fullmatch(cell) for cell in rows[start - 1].cells]):
+    return _header(rows[:start], width), data
+
+
+def _header(above: Sequence[_Row], width: int) -> list[str]:
+    """The last row above the data, or the one before a row of units."""
+    if len(above) > 1 and all(units := [_UNIT.fullmatch(cell) for cell in above[-1].cells]):
         if len({unit[1] for unit in units if unit and unit[1]}) > 1:
-            raise HotloopError("gives the times in two units", line=rows[start - 1].line, fix="Convert one.")
-        start -= 1
-    header = rows[start - 1].cells[:width] if start else []
+            raise HotloopError("gives the times in two units", line=above[-1].line, fix="Convert one.")
+        above = above[:-1]
+    header = above[-1].cells[:width] if above else []
     if len(header) < width or sum(map(bool, header)) < 2:
-        header = [chr(ord("A") + index % 26) for index in range(width)]
-    return header, data
+        return [chr(ord("A") + index % 26) for index in range(width)]
+    return header
 
 
 def _is_data(row: _Row, previous: _Row | None) -> bool:

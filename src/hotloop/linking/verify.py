@@ -18,7 +18,7 @@ from hotloop.formats.program import Kernel
 from hotloop.linking.call_tree import CallTree, Reach
 from hotloop.linking.result import Problem, Verification, VerifiedKernel
 from hotloop.targets import occupancy
-from hotloop.targets.processors import most_scratch, processor
+from hotloop.targets.processors import most_scratch, processor, require_cpu
 
 _NO_DISASSEMBLER = (
     "No llvm-objdump here knows this target, so the code was not checked. Install LLVM 22 or ROCm."
@@ -36,8 +36,7 @@ def verify(
                 f"is {source.kind}, and this needs a code object", fix="Assemble and link it first."
             )
         image = code_object.parse(source.data)
-        if mcpu not in (None, image.program.cpu):
-            raise HotloopError(f"is for {image.program.cpu}, not {mcpu}", fix="Drop --mcpu.")
+        require_cpu(image.program.cpu, mcpu)
         if not image.is_linked:
             raise HotloopError(
                 "is an object file that has not been linked", fix="Link it with ld.lld -shared."

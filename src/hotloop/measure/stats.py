@@ -11,7 +11,7 @@ from hotloop.files import StrPath
 from hotloop.formats import assembly, content, listing
 from hotloop.formats.content import Content, Kind
 from hotloop.formats.program import Program
-from hotloop.targets.processors import processor
+from hotloop.targets.processors import processor, require_cpu
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,8 +79,7 @@ def measure_content(source: Content, options: Options) -> Stats:
             program, provenance = _compiled(source, options)
         else:
             raise HotloopError(f"is {source.kind}", fix="Give assembly, LLVM IR or a code object.")
-        if options.mcpu and options.mcpu != program.cpu:
-            raise HotloopError(f"is for {program.cpu}, not {options.mcpu}", fix="Drop --mcpu.")
+        require_cpu(program.cpu, options.mcpu)
         kernels, functions = measure(program, options.dynamic_lds)
     notes = []
     if program.functions is None:

@@ -67,6 +67,12 @@ def processor(name: str) -> Processor:
     return PROCESSORS[name]
 
 
+def require_cpu(cpu: str, mcpu: str | None) -> None:
+    """Machine code is for one processor, whatever `--mcpu` says."""
+    if mcpu and mcpu != cpu:
+        raise HotloopError(f"is for {cpu}, not {mcpu}", fix="Drop --mcpu.")
+
+
 def most_scratch(name: str, wave_size: int) -> int:
     """Bytes for each lane: what the WAVESIZE field of COMPUTE_TMPRING_SIZE can hold."""
     bits, unit = (

@@ -122,12 +122,17 @@ class _Compile:
     def amdgcn(self, source: str, metadata: dict[str, Any]) -> Any:
         self._inputs["after-o3"] = source
         stock, name = self._amdgcn(source, metadata), metadata["name"]
+        named = {
+            file: each for file, each in self._recipes.items() if name in each.kernels or not each.kernels
+        }
+        if not named:
+            return stock
         inputs = {stage: content.identify(text.encode(), name) for stage, text in self._inputs.items()}
         reasons: list[str] = []
         builds: dict[Path, Build] = {}
-        for file, wanted in self._recipes.items():
+        for file, wanted in named.items():
             ir = inputs.get(wanted.stage)
-            if not (ir and (name in wanted.kernels or not wanted.kernels) and wanted.is_for(ir)):
+            if not (ir and wanted.is_for(ir)):
                 other = f"{file}: was made for other code, constants, options or another target. {_AGAIN}"
                 reasons += [other] * (name in wanted.kernels)
             elif mismatch := self._mismatch(wanted):

@@ -144,17 +144,15 @@ def _conclude(search: Search, packager: Packager) -> Tuning:
 
 
 def _holds_better(folder: OutputFolder, builder: Builder, tuning: Tuning) -> bool:
+    code, _, stored = folder.files_of("best")
     try:
-        code, _, stored = folder.files[:3]
         earlier = recipe.read(stored)
-        is_alike = earlier.fp_fusion == tuning.compiled_by.fp_fusion and earlier.is_for(
-            builder.subject.content
-        )
-        return is_alike and ranking.total(builder.figures(content.read(code).text), "cost") <= ranking.total(
-            tuning.best.functions, "cost"
-        )
+        if earlier.fp_fusion != tuning.compiled_by.fp_fusion or not earlier.is_for(builder.subject.content):
+            return False
+        held = builder.figures(content.read(code).text)
     except (HotloopError, Rejected):
         return False
+    return ranking.total(held, "cost") <= ranking.total(tuning.best.functions, "cost")
 
 
 def _write(folder: OutputFolder, tuning: Tuning) -> tuple[str, ...]:

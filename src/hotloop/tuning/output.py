@@ -21,7 +21,7 @@ class OutputFolder:
         self.path = path
         self.recipe = recipe
         require_folder(path, "--out")
-        self.files = [file for build in _BUILDS for file in self._files(build)]
+        self.files = [file for build in _BUILDS for file in self.files_of(build)]
         for file in self.files:
             if file.is_dir() or any(same_file(file, kept) for kept in keep):
                 raise HotloopError("is in the way of an output", file=file, fix="Choose another --out.")
@@ -30,7 +30,7 @@ class OutputFolder:
         """Write each build's assembly, code object and recipe. Others from an earlier run would mislead."""
         written: list[str] = []
         for build in _BUILDS:
-            files = self._files(build)
+            files = self.files_of(build)
             if made := builds.get(build):
                 contents = made.assembly.encode(), made.code_object, made.recipe.encode()
                 for file, data in zip(files, contents, strict=True):
@@ -42,7 +42,7 @@ class OutputFolder:
                     file.unlink(missing_ok=True)
         return tuple(written)
 
-    def _files(self, build: str) -> tuple[Path, Path, Path]:
+    def files_of(self, build: str) -> tuple[Path, Path, Path]:
         if build == "best":
             return self.path / "best.s", self.path / "best.hsaco", self.path / "recipe.json"
         folder = self.path / _OTHERS

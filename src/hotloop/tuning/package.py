@@ -26,6 +26,7 @@ class Packager:
         folder: OutputFolder | None,
     ) -> None:
         self._subject, self._toolchains = builder.subject, toolchains
+        self._input_code_sha256 = recipe.code_digest(builder.subject.content)
         self._references = []
         if launches:
             from hotloop.tuning.values import references  # NumPy loads slower than a repeated search runs
@@ -49,7 +50,7 @@ class Packager:
             changes=changes,
             assembly_sha256=recipe.digest(text.encode()),
             kernels=tuple(kernel.symbol for kernel in subject.module.kernels),
-            input_code_sha256=recipe.code_digest(subject.content),
+            input_code_sha256=self._input_code_sha256,
             code_sha256=recipe.digest(assembly.without_places(text).encode()),
         )
         stock_options = None

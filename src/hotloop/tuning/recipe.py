@@ -64,8 +64,9 @@ class Recipe:
     code_sha256: str = ""
 
     def is_for(self, source: Content) -> bool:
-        is_moved = source.kind is Kind.IR and self.input_code_sha256 == code_digest(source)
-        return is_moved or source.sha256 == self.input_sha256
+        return source.sha256 == self.input_sha256 or (
+            source.kind is Kind.IR and code_digest(source) == self.input_code_sha256
+        )
 
     def gives(self, source: Content, text: str) -> bool:
         if source.sha256 == self.input_sha256:

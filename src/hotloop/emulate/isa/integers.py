@@ -20,6 +20,12 @@ from hotloop.formats.arrays import Array
 RELATIONS: dict[str, Function] = {
     name: getattr(operator, name) for name in ("lt", "eq", "le", "gt", "ne", "ge")
 }
+_BINARY: dict[str, Function] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 _BELOW = np.array([(1 << lane) - 1 for lane in LANE.tolist()], np.uint64)  # the lanes below each
 
 
@@ -104,19 +110,13 @@ def _of_size(size: int) -> Iterator[tuple[str, Family]]:
             yield f"v_pk_{name}16", alu(f"2{t} < 2u16 2{t}", lambda n, x, f=function: f(x, n))
     if size == 64:
         return
-    binary: dict[str, Function] = {
-        "add": operator.add,
-        "sub": operator.sub,
-        "min": np.minimum,
-        "max": np.maximum,
-    }
     ternary: dict[str, Function] = {
         "min3": lambda a, b, c: np.minimum(np.minimum(a, b), c),
         "max3": lambda a, b, c: np.maximum(np.maximum(a, b), c),
         "med3": lambda a, b, c: np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)),
     }
     for t in (u, i):
-        for name, function in binary.items():
+        for name, function in _BINARY.items():
             keeps_half = t == "i16" and name in ("add", "sub")
             yield f"v_{name}_{t}", alu(f"{t} < {t} {t}", function, clamps=True, keeps_half=keeps_half)
         for name, function in ternary.items():
@@ -127,12 +127,7 @@ def _of_size(size: int) -> Iterator[tuple[str, Family]]:
 
 def _of_sign(sign: str) -> Iterator[tuple[str, Family]]:
     short, t, wide = f"{sign}16", f"{sign}32", f"{sign}64"
-    for name, function in (
-        ("add", operator.add),
-        ("sub", operator.sub),
-        ("min", np.minimum),
-        ("max", np.maximum),
-    ):
+    for name, function in _BINARY.items():
         yield f"v_pk_{name}_{short}", alu(f"2{short} < 2{short} 2{short}", function, clamps=True)
     mad: Function = lambda a, b, c: a.astype(c.dtype) * b + c  # noqa: E731
     yield f"v_pk_mad_{short}", alu(f"2{short} < 2{short} 2{short} 2{short}", mad, clamps=True)
