@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import hotloop
-from helpers import hotloop_command, write
+from helpers import TRIPLE, hotloop_command, write
 
 TEXTS = [
     "assembly",
@@ -174,3 +174,9 @@ def test_damage_that_needs_a_check_of_its_own(kind, place, new, words, samples, 
     at = re.search(place, data).end()
     with pytest.raises(hotloop.HotloopError, match=words):
         read(write(tmp_path / "k", data[:at] + new + data[at:]))
+
+
+def test_a_dump_may_end_with_a_function(embedded, tmp_path):
+    ir = f"{TRIPLE}define amdgpu_kernel void @k() {{\n  ret void\n}}\n"
+    log = write(tmp_path / "log", f"; *** IR Dump After VerifierPass on [module] ***\n{ir}done\n")
+    assert [kernel.name for kernel in hotloop.stats(log, mcpu="gfx942").kernels] == ["k"]

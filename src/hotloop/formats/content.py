@@ -38,7 +38,7 @@ _TEXT = re.compile(
 _BANNER = re.compile(r"^(?:// -----// .*//----- //|(?:; )?\*\*\* IR (?:Dump|Pass) .*)$", re.MULTILINE)
 # After a dump, a log goes on with whatever its program prints.
 _UP_TO_THE_END: dict[Kind | None, re.Pattern[str]] = {
-    Kind.IR: re.compile(r"(?s:.*)\n(?:![\w.]+ = |attributes #|declare |define |\}\n).*\n?"),
+    Kind.IR: re.compile(r"(?s:.*)\n(?:![\w.]+ = |attributes #|declare |define |\}(?=\n)).*\n?"),
     Kind.ASSEMBLY: re.compile(r"(?s:.*)\.end_amdgpu_metadata.*\n(?:(?:\t\..*|\.L\S*:)?\n)*"),
 }
 

@@ -37,9 +37,10 @@ def use_recipes(folder: StrPath | Iterable[StrPath]) -> Recipes:
     knobs = host.module("triton.knobs")
     if not hasattr(knobs.runtime, "add_stages_inspection_hook"):
         raise HotloopError("this Triton has no stage hook", fix="Use Triton 3.7 or later.")
-    found = dict(pair for each in several(folder) for pair in _read(Path(each)))
+    folders = several(folder)
+    found = dict(pair for each in folders for pair in _read(Path(each)))
     if not found:
-        _warn(f"{', '.join(map(str, several(folder)))}: holds no recipe")
+        _warn(f"{', '.join(map(str, folders))}: holds no recipe")
     return Recipes(knobs, found)
 
 

@@ -64,6 +64,7 @@ def tune(
     with connected(scheduler) as cluster, Toolchains(toolchain) as toolchains, rare_garbage_collection():
         options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
         subject = subjects.load(source, toolchains, options)
+        stock = None if file == "-" or subject.provenance.proxy else triton_cache.stock_assembly(file)
         if cluster:
             cluster.adopt(subject.toolchain)
             limits = replace(limits, jobs=jobs or min(cluster.threads, budget))
@@ -74,7 +75,6 @@ def tune(
             search.run()
             tuning = _conclude(search, packager)
     notes = [*tuning.notes, *(cluster.notes if cluster else ())]
-    stock = None if file == "-" or subject.provenance.proxy else triton_cache.stock_assembly(file)
     if stock and assembly.without_places(stock) != assembly.without_places(tuning.direct.assembly):
         notes.append(
             "The direct compile is not the code that Triton stored beside this IR. Options or knobs were set "
