@@ -12,10 +12,10 @@ import tempfile
 from pathlib import Path
 
 import speed
-from hotloop.experiment.subject import CompileOptions, load
-from hotloop.formats import content
-from hotloop.toolchain.base import Action
-from hotloop.toolchain.discovery import Toolchains
+from hotloop.base import content
+from hotloop.llvm.experiment.subject import CompileOptions, load
+from hotloop.llvm.toolchain.base import Action
+from hotloop.llvm.toolchain.discovery import Toolchains
 
 KERNEL = speed.ROOT.parent / "shared/boundaries/resident.ll"
 

@@ -16,9 +16,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import hotloop
-from hotloop.experiment.subject import CompileOptions, load
-from hotloop.formats import content
-from hotloop.toolchain.discovery import Toolchains
+from hotloop.base import content
+from hotloop.llvm.experiment.subject import CompileOptions, load
+from hotloop.llvm.toolchain.discovery import Toolchains
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests"))

@@ -18,14 +18,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import hotloop
-from hotloop.experiment.workers import Workers
-from hotloop.formats import code_object
-from hotloop.linking import bounds, inputs
-from hotloop.linking.program import Program
-from hotloop.targets.processors import processor
-from hotloop.toolchain.base import Action, Job
-from hotloop.toolchain.discovery import Toolchains
-from hotloop.toolchain.embedded import Embedded
+from hotloop.amd.code import code_object
+from hotloop.amd.isa.processors import processor
+from hotloop.base.workers import Workers
+from hotloop.commands.link import bounds, inputs
+from hotloop.commands.link.program import Program
+from hotloop.llvm.toolchain.base import Action, Job
+from hotloop.llvm.toolchain.discovery import Toolchains
+from hotloop.llvm.toolchain.embedded import Embedded
 
 SHARED = Path(__file__).parents[2] / "shared/link"
 HIP = "-x hip --offload-device-only --no-gpu-bundle-output -nogpulib -nogpuinc -fgpu-rdc -O3 -c".split()

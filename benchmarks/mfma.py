@@ -16,8 +16,8 @@ from pathlib import Path
 
 import hotloop
 import speed
-from hotloop.audit.rules import STAGE, STAGE_SWITCH
-from hotloop.toolchain import triton_host
+from hotloop.commands.mfma.rules import STAGE, STAGE_SWITCH
+from hotloop.llvm.toolchain import triton_host
 
 WORKER = Path(triton_host.__file__).with_name("triton_worker.py")
 # No build logs the cost, but Triton's back end keeps the name of the function that returns it.

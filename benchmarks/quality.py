@@ -15,16 +15,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hotloop
-from hotloop.analysis.metrics import measure
-from hotloop.experiment.round_trip import Rejected
-from hotloop.experiment.subject import CompileOptions, load
-from hotloop.formats import assembly, content
-from hotloop.toolchain.base import JobFailed
-from hotloop.toolchain.discovery import Toolchains
-from hotloop.tuning import levers, ranking
-from hotloop.tuning.builder import Builder
-from hotloop.tuning.ranking import Figures
-from hotloop.tuning.space import lever_values
+from hotloop.amd.analysis.metrics import measure
+from hotloop.amd.code import assembly
+from hotloop.base import content
+from hotloop.commands.tune import levers, ranking
+from hotloop.commands.tune.builder import Builder
+from hotloop.commands.tune.ranking import Figures
+from hotloop.commands.tune.space import lever_values
+from hotloop.llvm.experiment.round_trip import Rejected
+from hotloop.llvm.experiment.subject import CompileOptions, load
+from hotloop.llvm.toolchain.base import JobFailed
+from hotloop.llvm.toolchain.discovery import Toolchains
 
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS = ROOT.parent / "shared/kernels"

@@ -17,9 +17,9 @@ import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotloop.formats import respell
-from hotloop.formats.llvm_ir import Module
-from hotloop.toolchain.discovery import Toolchains
+from hotloop.llvm.ir import respell
+from hotloop.llvm.ir.llvm_ir import Module
+from hotloop.llvm.toolchain.discovery import Toolchains
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE = ROOT / "examples/attention_backward.ll"

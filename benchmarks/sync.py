@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import hotloop
-from hotloop.formats import pto
+from hotloop.ascend import pto
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from helpers import EXAMPLES, SHARED, hip_to_ir
-from hotloop.errors import HotloopError
-from hotloop.toolchain.discovery import Toolchains, major_version
+from hotloop.base.errors import HotloopError
+from hotloop.llvm.toolchain.discovery import Toolchains, major_version
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

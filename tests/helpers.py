@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hotloop.toolchain.base import Action, Job
+from hotloop.llvm.toolchain.base import Action, Job
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"

@@ -6,7 +6,7 @@ The interpreter is the oracle for the edits and for the data-flow check, and sha
 import re
 from itertools import count
 
-from hotloop.formats import mir
+from hotloop.llvm.mir import mir
 
 MFMA = "V_MFMA_F32_16X16X16F16_vgprcd_e64"
 FP = "implicit $mode, implicit $exec"

@@ -9,33 +9,35 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hotloop.ablation.job import ablate
-    from hotloop.ablation.result import Ablation
-    from hotloop.analysis.agreement import Agreement
-    from hotloop.audit.job import mfma
-    from hotloop.audit.result import Audit
-    from hotloop.checking.job import equiv, run
-    from hotloop.emulate.result import Equivalence, Run
-    from hotloop.errors import HotloopError, Undecided
-    from hotloop.linking.job import link
-    from hotloop.linking.result import Link, Summary, Verification
-    from hotloop.linking.summaries import summary_show, summary_write
-    from hotloop.linking.verify import verify
-    from hotloop.measure.diff import Diff, diff
-    from hotloop.measure.doctor import Doctor, doctor
-    from hotloop.measure.stats import Stats, stats
-    from hotloop.pipes.job import sync_check, sync_optimize, sync_stats
-    from hotloop.pipes.result import SyncCheck, SyncOptimization, SyncStats
-    from hotloop.timing.job import bench, bench_outputs, bench_samples
-    from hotloop.timing.result import Timing
-    from hotloop.triage.batch import tune_folder
-    from hotloop.triage.result import FolderTuning, Scan
-    from hotloop.triage.scan import scan
+    from hotloop.amd.emulate.result import Equivalence, Run
+    from hotloop.ascend.result import SyncCheck, SyncOptimization, SyncStats
+    from hotloop.base.agreement import Agreement
+    from hotloop.base.errors import HotloopError, Undecided
+    from hotloop.commands.ablate.job import ablate
+    from hotloop.commands.ablate.result import Ablation
+    from hotloop.commands.bench.job import bench, bench_outputs, bench_samples
+    from hotloop.commands.bench.result import Timing
+    from hotloop.commands.diff.job import Diff, diff
+    from hotloop.commands.doctor.job import Doctor, doctor
+    from hotloop.commands.link.job import link
+    from hotloop.commands.link.result import Link
+    from hotloop.commands.mfma.job import mfma
+    from hotloop.commands.mfma.result import Audit
+    from hotloop.commands.run.job import equiv, run
+    from hotloop.commands.scan.job import scan
+    from hotloop.commands.scan.result import Scan
+    from hotloop.commands.stats.job import Stats, stats
+    from hotloop.commands.summary.job import summary_show, summary_write
+    from hotloop.commands.summary.result import Summary
+    from hotloop.commands.sync.job import sync_check, sync_optimize, sync_stats
+    from hotloop.commands.tune.folder import FolderTuning, tune_folder
+    from hotloop.commands.tune.job import tune
+    from hotloop.commands.tune.replay import replay
+    from hotloop.commands.tune.result import Build, Interrupted, Tuning
+    from hotloop.commands.verify.job import verify
+    from hotloop.commands.verify.result import Verification
     from hotloop.triton_plugin.hook import Recipes, RecipeWarning, use_recipes
     from hotloop.triton_plugin.kernel import TritonKernel, from_triton
-    from hotloop.tuning.job import tune
-    from hotloop.tuning.replay import replay
-    from hotloop.tuning.result import Build, Interrupted, Tuning
 
 __all__ = [
     "Ablation",
@@ -89,33 +91,35 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ablation.job": ("ablate",),
-    "ablation.result": ("Ablation",),
-    "analysis.agreement": ("Agreement",),
-    "audit.job": ("mfma",),
-    "audit.result": ("Audit",),
-    "checking.job": ("equiv", "run"),
-    "emulate.result": ("Equivalence", "Run"),
-    "errors": ("HotloopError", "Undecided"),
-    "linking.job": ("link",),
-    "linking.result": ("Link", "Summary", "Verification"),
-    "linking.summaries": ("summary_show", "summary_write"),
-    "linking.verify": ("verify",),
-    "measure.diff": ("Diff", "diff"),
-    "measure.doctor": ("Doctor", "doctor"),
-    "measure.stats": ("Stats", "stats"),
-    "pipes.job": ("sync_check", "sync_optimize", "sync_stats"),
-    "pipes.result": ("SyncCheck", "SyncOptimization", "SyncStats"),
-    "timing.job": ("bench", "bench_outputs", "bench_samples"),
-    "timing.result": ("Timing",),
-    "triage.batch": ("tune_folder",),
-    "triage.result": ("FolderTuning", "Scan"),
-    "triage.scan": ("scan",),
+    "commands.ablate.job": ("ablate",),
+    "commands.ablate.result": ("Ablation",),
+    "base.agreement": ("Agreement",),
+    "commands.mfma.job": ("mfma",),
+    "commands.mfma.result": ("Audit",),
+    "commands.run.job": ("equiv", "run"),
+    "amd.emulate.result": ("Equivalence", "Run"),
+    "base.errors": ("HotloopError", "Undecided"),
+    "commands.link.job": ("link",),
+    "commands.link.result": ("Link",),
+    "commands.summary.result": ("Summary",),
+    "commands.verify.result": ("Verification",),
+    "commands.summary.job": ("summary_show", "summary_write"),
+    "commands.verify.job": ("verify",),
+    "commands.diff.job": ("Diff", "diff"),
+    "commands.doctor.job": ("Doctor", "doctor"),
+    "commands.stats.job": ("Stats", "stats"),
+    "commands.sync.job": ("sync_check", "sync_optimize", "sync_stats"),
+    "ascend.result": ("SyncCheck", "SyncOptimization", "SyncStats"),
+    "commands.bench.job": ("bench", "bench_outputs", "bench_samples"),
+    "commands.bench.result": ("Timing",),
+    "commands.tune.folder": ("FolderTuning", "tune_folder"),
+    "commands.scan.result": ("Scan",),
+    "commands.scan.job": ("scan",),
     "triton_plugin.hook": ("RecipeWarning", "Recipes", "use_recipes"),
     "triton_plugin.kernel": ("TritonKernel", "from_triton"),
-    "tuning.job": ("tune",),
-    "tuning.replay": ("replay",),
-    "tuning.result": ("Build", "Interrupted", "Tuning"),
+    "commands.tune.job": ("tune",),
+    "commands.tune.replay": ("replay",),
+    "commands.tune.result": ("Build", "Interrupted", "Tuning"),
 }
 
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import hotloop
 from helpers import TRIPLE, compiled, hotloop_command, run, write
 from hotloop.cli import main
-from hotloop.toolchain.base import Action
+from hotloop.llvm.toolchain.base import Action
 
 KERNEL = "define amdgpu_kernel void @k() { ret void }\n"
 ASYNC = "declare void @llvm.amdgcn.asyncmark()\ndefine amdgpu_kernel void @k() { call void @llvm.amdgcn.asyncmark()\nret void }\n"
@@ -119,7 +119,11 @@ def test_help_loads_nothing_but_click():
     script = "import sys, click; before = {*sys.modules}; import hotloop.cli; print(*{*sys.modules} - before)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     others = {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names}
-    assert {name for name in others if not name.startswith("hotloop.cli")} == {"hotloop", "hotloop.errors"}
+    assert {name for name in others if not name.startswith("hotloop.cli")} == {
+        "hotloop",
+        "hotloop.base",
+        "hotloop.base.errors",
+    }
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ def ablate(
     Example:
       hotloop ablate kernel.ll --insert kernel.py:28 --group 8
     """
-    from hotloop.report import ablation, document
+    from hotloop.commands.ablate import report
+    from hotloop.report import document
     from hotloop.report.progress import progress_bar
 
     if len(toolchains) > 2:
@@ -90,7 +91,7 @@ def ablate(
     with progress_bar() as progress:
         result = hotloop.ablate(progress=progress, **options)
     if markdown:
-        click.echo(document.markdown(ablation.for_bug_report(result, invocation(), everything=everything)))
-        write_page(html, lambda: ablation.for_terminal(result, everything=True))
+        click.echo(document.markdown(report.for_bug_report(result, invocation(), everything=everything)))
+        write_page(html, lambda: report.for_terminal(result, everything=True))
     else:
-        present(result, ablation.for_terminal, as_json, html, everything=everything)
+        present(result, report.for_terminal, as_json, html, everything=everything)

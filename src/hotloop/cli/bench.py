@@ -73,8 +73,8 @@ def commands(markdown: bool, as_json: bool, **options: Any) -> None:
     Example:
       hotloop bench './direct 4096' './tuned 4096' --pairs 50
     """
-    from hotloop.report.timing import of_timing
-    from hotloop.timing.commands import bench_commands
+    from hotloop.commands.bench.commands import bench_commands
+    from hotloop.commands.bench.report import of_timing
 
     result = bench_commands(**options)
     _show(result, of_timing(result), markdown, as_json)
@@ -92,7 +92,7 @@ def samples(markdown: bool, as_json: bool, **options: Any) -> None:
     Example:
       hotloop bench samples times.csv
     """
-    from hotloop.report.timing import of_timing
+    from hotloop.commands.bench.report import of_timing
 
     result = hotloop.bench_samples(**options)
     _show(result, of_timing(result), markdown, as_json)
@@ -117,7 +117,7 @@ def outputs(min_snr: float | None, markdown: bool, as_json: bool, **options: Any
     Example:
       hotloop bench outputs direct.npy tuned.npy --min-snr 50
     """
-    from hotloop.report.timing import of_agreement
+    from hotloop.commands.bench.report import of_agreement
 
     result = hotloop.bench_outputs(**options)
     _show(result, of_agreement(result), markdown, as_json)

@@ -51,10 +51,10 @@ def run(context: click.Context, /, file: str, as_json: bool, **options: Any) -> 
     Example:
       hotloop run tuned/best.s --launch launch.json --out results
     """
-    from hotloop.report import checking
+    from hotloop.commands.run import report
 
     result = hotloop.run(file, **options)
-    present(result, checking.of_run, as_json, None)
+    present(result, report.of_run, as_json, None)
     context.exit(Exit.FINDING if result.faults else 0)
 
 
@@ -73,10 +73,10 @@ def equiv(context: click.Context, /, a: str, b: str, as_json: bool, **options: A
     Example:
       hotloop equiv tuned/others/direct.s tuned/best.s --launch launch.json
     """
-    from hotloop.report import checking
+    from hotloop.commands.run import report
 
     result = hotloop.equiv(a, b, **options)
-    present(result, checking.of_equivalence, as_json, None)
+    present(result, report.of_equivalence, as_json, None)
     context.exit(
         {"identical": 0, "close": 0, "inconclusive": Exit.UNDECIDED}.get(result.verdict, Exit.FINDING)
     )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from hotloop.errors import HotloopError, Undecided
+from hotloop.base.errors import HotloopError, Undecided
 
 if TYPE_CHECKING:
     from hotloop.report.document import Part
@@ -133,7 +133,7 @@ def present(
 
 def write_page(html: str | None, parts: Callable[[], Iterable[Part]]) -> None:
     if html is not None:
-        from hotloop.files import write_atomically
+        from hotloop.base.files import write_atomically
         from hotloop.report.html.page import render
 
         write_atomically(Path(html), render(parts()).encode())
@@ -141,7 +141,7 @@ def write_page(html: str | None, parts: Callable[[], Iterable[Part]]) -> None:
 
 def _check_page(context: click.Context) -> None:
     """Before the work starts. A page replaces no input, no output and nothing that is not a page."""
-    from hotloop.files import require_folder, same_file
+    from hotloop.base.files import require_folder, same_file
 
     page = Path(context.params["html"])
     require_folder(page.parent, "--html")

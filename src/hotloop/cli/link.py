@@ -42,12 +42,12 @@ def write(file: str, out: str | None, in_place: bool, as_json: bool) -> None:
     Example:
       hotloop summary write kernel.bc --in-place
     """
-    from hotloop.report import linking
+    from hotloop.commands.summary import report
 
     if (out is None) != in_place or (in_place and file == "-"):
         raise click.UsageError("Give either -o FILE, or --in-place with a file.")
     result = hotloop.summary_write(file, out or file, overwrite=in_place)
-    present(result, linking.of_summary, as_json, None)
+    present(result, report.of_summary, as_json, None)
 
 
 @summary.command(cls=Command)
@@ -59,10 +59,10 @@ def show(file: str, as_json: bool) -> None:
     Example:
       hotloop summary show kernel.bc
     """
-    from hotloop.report import linking
+    from hotloop.commands.summary import report
 
     result = hotloop.summary_show(file)
-    present(result, linking.of_summary, as_json, None)
+    present(result, report.of_summary, as_json, None)
 
 
 @click.command(cls=Command)
@@ -100,8 +100,8 @@ def link(dot: str | None, html: str | None, everything: bool, as_json: bool, **o
     Example:
       hotloop link kernel.bc library.a -o program.hsaco --explain helper
     """
-    from hotloop import files
-    from hotloop.report import linking
+    from hotloop.base import files
+    from hotloop.commands.link import report
     from hotloop.report.progress import progress_bar
 
     files.protect(options["files"], [dot])
@@ -110,8 +110,8 @@ def link(dot: str | None, html: str | None, everything: bool, as_json: bool, **o
     with progress_bar() as progress:
         result = hotloop.link(progress=progress, **options)
     if dot:
-        files.write_atomically(Path(dot), linking.dot(result).encode())
-    present(result, linking.of_link, as_json, html, everything=everything)
+        files.write_atomically(Path(dot), report.dot(result).encode())
+    present(result, report.of_link, as_json, html, everything=everything)
 
 
 @click.command(cls=Command)
@@ -127,8 +127,8 @@ def verify(everything: bool, as_json: bool, **options: Any) -> None:
     Example:
       hotloop verify program.hsaco
     """
-    from hotloop.report import linking
+    from hotloop.commands.verify import report
 
     result = hotloop.verify(**options)
-    present(result, linking.of_verification, as_json, None, everything=everything)
+    present(result, report.of_verification, as_json, None, everything=everything)
     raise SystemExit(Exit.FINDING if result.problems else Exit.UNDECIDED if result.undecided else 0)

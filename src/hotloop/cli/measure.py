@@ -44,7 +44,7 @@ def stats(file: str, everything: bool, html: str | None, as_json: bool, **option
     Example:
       hotloop stats kernel.amdgcn
     """
-    from hotloop.report.stats import of_stats
+    from hotloop.commands.stats.report import of_stats
 
     present(hotloop.stats(file, **options), of_stats, as_json, html, everything=everything)
 
@@ -65,8 +65,8 @@ def scan(everything: bool, html: str | None, as_json: bool, **options: Any) -> N
     Example:
       hotloop scan --html kernels.html
     """
+    from hotloop.commands.scan.report import of_scan
     from hotloop.report.progress import progress_bar
-    from hotloop.report.triage import of_scan
 
     with progress_bar("reading") as progress:
         result = hotloop.scan(progress=progress, **options)
@@ -98,7 +98,7 @@ def diff(a: str, b: str, everything: bool, html: str | None, as_json: bool, **op
     Example:
       hotloop diff baseline.json kernel.llir --fail-on scratch_bytes,loop_moves
     """
-    from hotloop.report.diff import of_diff
+    from hotloop.commands.diff.report import of_diff
 
     result = hotloop.diff(a, b, **options)
     present(result, of_diff, as_json, html, everything=everything)

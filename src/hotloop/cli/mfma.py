@@ -50,14 +50,15 @@ def mfma(
     Example:
       hotloop mfma kernel.llir --sched-strategy coexec --markdown > report.md
     """
-    from hotloop.report import audit, document
+    from hotloop.commands.mfma import report
+    from hotloop.report import document
     from hotloop.report.progress import progress_bar
 
     with progress_bar() as progress:
         result = hotloop.mfma(file, progress=progress, **options)
-    parts = partial(audit.for_terminal, everything=everything)
+    parts = partial(report.for_terminal, everything=everything)
     if markdown:
-        click.echo(document.markdown(audit.for_bug_report(result, invocation(), everything=everything)))
+        click.echo(document.markdown(report.for_bug_report(result, invocation(), everything=everything)))
         write_page(html, lambda: parts(result))
     else:
         present(result, parts, as_json, html)

@@ -19,7 +19,7 @@ def doctor(toolchain: str, as_json: bool) -> None:
     Example:
       hotloop doctor --toolchain triton:/path/to/venv/bin/python
     """
-    from hotloop.report.setup import of_doctor
+    from hotloop.commands.doctor.report import of_doctor
 
     present(hotloop.doctor(toolchain), of_doctor, as_json, None)
 
@@ -44,8 +44,8 @@ def cache(
     Example:
       hotloop cache prune --max-size 500
     """
-    from hotloop.measure import upkeep
-    from hotloop.report.setup import of_cache
+    from hotloop.commands.cache import job
+    from hotloop.commands.cache.report import of_cache
 
     is_told = everything or older_than is not None or max_size is not None
     if action == "show" and is_told:
@@ -53,7 +53,7 @@ def cache(
     most = -1 if everything else max_size and max_size * 10**6
     days = older_than if is_told else _USUAL_DAYS
     present(
-        upkeep.show() if action == "show" else upkeep.prune(days=days, max_bytes=most),
+        job.show() if action == "show" else job.prune(days=days, max_bytes=most),
         of_cache,
         as_json,
         None,

@@ -44,7 +44,7 @@ def check(everything: bool, html: str | None, as_json: bool, **options: Any) -> 
     Example:
       hotloop sync check kernel.pto --rules documented
     """
-    from hotloop.report.sync import of_check
+    from hotloop.commands.sync.report import of_check
 
     result = hotloop.sync_check(**options)
     present(result, of_check, as_json, html, everything=everything)
@@ -74,7 +74,7 @@ def optimize(explain: bool, html: str | None, as_json: bool, **options: Any) -> 
     Example:
       hotloop sync optimize kernel.pto -o fewer.pto --level balanced --explain
     """
-    from hotloop.report.sync import of_optimization
+    from hotloop.commands.sync.report import of_optimization
 
     result = hotloop.sync_optimize(**options)
     present(result, of_optimization, as_json, html, explain=explain)
@@ -93,7 +93,7 @@ def stats(html: str | None, as_json: bool, **options: Any) -> None:
     Example:
       hotloop sync stats kernels/
     """
-    from hotloop.report.sync import of_stats
+    from hotloop.commands.sync.report import of_stats
 
     result = hotloop.sync_stats(**options)
     present(result, of_stats, as_json, html)

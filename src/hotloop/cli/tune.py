@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 import hotloop
+from hotloop.base.errors import HotloopError
 from hotloop.cli.common import (
     Command,
     Exit,
@@ -20,7 +21,6 @@ from hotloop.cli.common import (
     scheduler_option,
     toolchain_option,
 )
-from hotloop.errors import HotloopError
 
 _COUNT = click.IntRange(min=1)
 # A recipe decides these, so giving one beside it would be silently ignored.
@@ -90,11 +90,11 @@ def tune(
     Example:
       hotloop tune kernel.llir --out tuned
     """
-    from hotloop.formats.triton_cache import is_entry
+    from hotloop.llvm.toolchain.triton_cache import is_entry
     from hotloop.report.progress import progress_bar
 
     if recipe is None and Path(file).is_dir() and not is_entry(file):
-        from hotloop.report.triage import of_folder
+        from hotloop.commands.tune.folder_report import of_folder
 
         with progress_bar() as progress:
             many = hotloop.tune_folder(file, out, top=top, progress=progress, **options)
@@ -131,7 +131,7 @@ def demo(out: str, as_json: bool, **options: Any) -> None:
     Example:
       hotloop demo
     """
-    from hotloop.files import write_atomically
+    from hotloop.base.files import write_atomically
 
     ir, launch, _ = copies = [Path(out, name.removesuffix(".txt")) for name in _EXAMPLE]
     for name, copy in zip(_EXAMPLE, copies, strict=True):
@@ -157,7 +157,7 @@ def _search(file: str, out: str, **options: Any) -> hotloop.Tuning:
 
 
 def _conclude(result: hotloop.Tuning, as_json: bool, html: str | None) -> None:
-    from hotloop.report.tuning import of_tuning
+    from hotloop.commands.tune.report import of_tuning
 
     present(result, of_tuning, as_json, html)
     if result.interrupted:

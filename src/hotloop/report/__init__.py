@@ -1,1 +1,1 @@
-"""Results as terminal text and as JSON."""
+"""Documents, and how a terminal, Markdown, HTML and JSON show them. Nothing here knows a command."""

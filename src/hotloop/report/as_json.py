@@ -6,8 +6,8 @@ import json
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 
-from hotloop.analysis.metrics import FunctionStats
-from hotloop.formats.fields import SCHEMA
+from hotloop.amd.analysis.metrics import FunctionStats
+from hotloop.base.fields import SCHEMA
 
 
 def dumps(result: object) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -49,9 +49,9 @@ class Code:
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """Only HTML draws it. `report/html/pictures.py` knows each kind of subject."""
+    """Only a page calls `draw`, which gives no figure where there is nothing to see."""
 
-    subject: object
+    draw: Callable[[], Iterable[object]]
     instead: Code | None = None  # in plain text
 
 

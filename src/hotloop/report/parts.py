@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from hotloop.experiment.provenance import Provenance
-from hotloop.formats.program import Program
+from hotloop.llvm.experiment.provenance import Provenance
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Table
 
 STATIC = "These are static counts. Nothing was timed."
@@ -19,16 +18,6 @@ class Source(NamedTuple):
     sha256: str
     compiled_by: Provenance | None
     commands: Sequence[str]
-
-
-class Annotated(NamedTuple):
-    """The subject of a picture: a function's assembly beside its source."""
-
-    title: str
-    function: str
-    program: Callable[[], Program | None]
-    file: str  # a source with a relative path may be beside it
-    is_open: bool
 
 
 def compiler(compiled_by: Provenance | None) -> Iterator[Part]:
@@ -77,3 +66,7 @@ def reproduction(sources: Sequence[Source], invocation: str, limits: Sequence[st
             yield Code(commands)
     yield Heading("Scope")
     yield Bullets(["These are static counts. Nothing was timed or run on a device.", *limits])
+
+
+def listed(values: Sequence[int]) -> str:
+    return ",".join(map(str, values))

@@ -8,19 +8,19 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from hotloop import cache
-from hotloop.errors import HotloopError
-from hotloop.files import StrPath, below, read_bytes, several
-from hotloop.formats import assembly, content
-from hotloop.formats.content import Content
-from hotloop.formats.text import decode
-from hotloop.formats.triton_cache import APPLIED
+from hotloop.amd.code import assembly
+from hotloop.base import cache, content
+from hotloop.base.content import Content
+from hotloop.base.errors import HotloopError
+from hotloop.base.files import StrPath, below, read_bytes, several
+from hotloop.base.text import decode
+from hotloop.commands.tune import output, recipe
+from hotloop.commands.tune.ranking import total
+from hotloop.commands.tune.recipe import Recipe
+from hotloop.commands.tune.replay import rebuild
+from hotloop.commands.tune.result import Build
+from hotloop.llvm.toolchain.triton_cache import APPLIED
 from hotloop.triton_plugin import host
-from hotloop.tuning import output, recipe
-from hotloop.tuning.ranking import total
-from hotloop.tuning.recipe import Recipe
-from hotloop.tuning.replay import rebuild
-from hotloop.tuning.result import Build
 
 Stage = Callable[[Any, dict[str, Any]], Any]
 _STALE, _RETRY = "hotloop_warning", "hotloop_retry"  # in a compiled kernel's metadata

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hotloop.errors import HotloopError
+from hotloop.base.errors import HotloopError
 
 _watching = threading.local()
 _patching = threading.Lock()

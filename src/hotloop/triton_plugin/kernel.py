@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hotloop import cache
-from hotloop.errors import HotloopError, about
-from hotloop.files import StrPath, write_atomically
-from hotloop.formats import triton_cache
-from hotloop.measure.stats import Stats, stats
-from hotloop.targets.processors import processor
+from hotloop.amd.isa.processors import processor
+from hotloop.base import cache
+from hotloop.base.errors import HotloopError, about
+from hotloop.base.files import StrPath, write_atomically
+from hotloop.commands.stats.job import Stats, stats
+from hotloop.commands.tune.job import tune
+from hotloop.commands.tune.result import Tuning
+from hotloop.llvm.toolchain import triton_cache
 from hotloop.triton_plugin import host
-from hotloop.tuning.job import tune
-from hotloop.tuning.result import Tuning
 
 # In a signature, after a colon. They are what Triton would learn from the arguments of a launch.
 _HINTS = {"16": ["tt.divisibility", 16], "2GB": ["tt.pointer_range", 32]}

@@ -9,13 +9,10 @@ import jinja2
 
 from hotloop.report import text
 from hotloop.report.document import Heading, Part, Picture, Verbatim
-from hotloop.report.html.pictures import drawn
 
 
 def render(parts: Iterable[Part]) -> str:
-    blocks = [
-        block for part in parts for block in (drawn(part.subject) if isinstance(part, Picture) else [part])
-    ]
+    blocks = [block for part in parts for block in (part.draw() if isinstance(part, Picture) else [part])]
     title = next((block.text for block in blocks if isinstance(block, Heading)), "report")
     return text.printable(_template().render(title=title, blocks=blocks))
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from hotloop.analysis.metrics import classified
-from hotloop.errors import HotloopError
-from hotloop.files import read_bytes
-from hotloop.formats.program import SourceLine
-from hotloop.formats.text import decode
-from hotloop.report.parts import Annotated
+from hotloop.amd.analysis.metrics import classified
+from hotloop.amd.code.program import Program, SourceLine
+from hotloop.base.errors import HotloopError
+from hotloop.base.files import read_bytes
+from hotloop.base.text import decode
 
 _HUES = {"scratch_ops": "red", "moves": "amber"}
 _MOST_INSTRUCTIONS = 5000
@@ -39,9 +38,12 @@ class Panes:
     keys: range  # of the source lines, which tie the rows of the two panes together
 
 
-def draw(subject: Annotated) -> Iterator[Panes]:
-    program = subject.program()
-    if not program or not (function := (program.functions or {}).get(subject.function)):
+def draw(
+    title: str, name: str, read: Callable[[], Program | None], file: str, is_open: bool
+) -> Iterator[Panes]:
+    """`file` is the input. A source with a relative path may be beside it."""
+    program = read()
+    if not program or not (function := (program.functions or {}).get(name)):
         return
     classes, looped = classified(program, function.name)
     wanted = sorted(looped) or range(len(classes))
@@ -65,9 +67,9 @@ def draw(subject: Annotated) -> Iterator[Panes]:
     caption += " Each source line has its scratch ops / moves; point at one to find its instructions." * bool(
         keys
     )
-    paths = {name: Path(subject.file).parent / path for name, path in program.source_paths.items()}
+    paths = {base: Path(file).parent / path for base, path in program.source_paths.items()}
     source = list(_source(keys, tallies, paths))
-    yield Panes(subject.title, caption, subject.is_open, source, rows, range(len(keys)))
+    yield Panes(title, caption, is_open, source, rows, range(len(keys)))
 
 
 def _source(

@@ -1,0 +1,1 @@
+"""AMD GPUs: their instructions, their machine code, and what it does."""

@@ -1,0 +1,1 @@
+"""What can be told of machine code without running it."""

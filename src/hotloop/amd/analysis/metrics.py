@@ -1,0 +1,206 @@
+"""What the back end made of each kernel: resources, and instructions by class, loop and source line."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from hotloop.amd.analysis.blocks import blocks_and_loops
+from hotloop.amd.code.program import Function, Instruction, Kernel, Program, SourceLine
+from hotloop.amd.isa import mnemonics
+from hotloop.amd.isa.occupancy import Footprint, occupancy
+from hotloop.amd.isa.processors import Processor, processor
+
+SCRATCH_OP = 8  # the moves that one scratch op counts as, where the two are added up
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Counts:
+    """Static counts over a set of instructions."""
+
+    instructions: int = 0
+    scratch_ops: int = 0
+    scratch_loads: int = 0
+    scratch_stores: int = 0
+    moves: int = 0
+    agpr_reads: int = 0
+    agpr_writes: int = 0
+    waits: int = 0
+    nops: int = 0
+    mfma: Mapping[str, Mapping[str, int]]  # by shape, then by the bank of the destination
+    opcodes: Mapping[str, int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoopStats:
+    header: str
+    depth: int
+    source: str | None  # the line that most of its instructions come from
+    counts: Counts  # with its inner loops
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LineStats:
+    """The spills and moves that one source line is charged with."""
+
+    file: str
+    line: int
+    scratch_ops: int
+    moves: int
+    loop_scratch_ops: int
+    loop_moves: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FunctionStats:
+    """The counts are None for a code object that could not be disassembled."""
+
+    name: str
+    total: Counts | None
+    in_loops: Counts | None  # each instruction inside any loop, once
+    loops: tuple[LoopStats, ...]
+    lines: tuple[LineStats, ...]
+
+    @property
+    def opcodes(self) -> Mapping[str, int] | None:
+        return self.total.opcodes if self.total else None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KernelStats(FunctionStats):
+    vgpr: int  # without the AGPRs
+    agpr: int
+    sgpr: int
+    scratch_bytes: int
+    dynamic_stack: bool
+    lds_bytes: int
+    occupancy: int
+    occupancy_limited_by: tuple[str, ...]
+
+
+def measure(
+    program: Program, dynamic_lds: int = 0
+) -> tuple[tuple[KernelStats, ...], tuple[FunctionStats, ...]]:
+    """The kernels, and the other functions."""
+    cpu = processor(program.cpu)
+    functions = dict(program.functions or {})
+    kernels = tuple(
+        _kernel(kernel, functions.pop(kernel.name, None), program, dynamic_lds) for kernel in program.kernels
+    )
+    return kernels, tuple(_function(function, cpu, None) for function in functions.values())
+
+
+def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic_lds: int) -> KernelStats:
+    cpu = processor(program.cpu)
+    lds_bytes = kernel.lds_bytes + dynamic_lds
+    footprint = Footprint(
+        kernel.reserved_vector_registers,
+        kernel.sgprs,
+        lds_bytes,
+        kernel.workgroup_sizes,
+        kernel.wave_size,
+        kernel.wgp_mode,
+    )
+    waves, limits = occupancy(cpu, footprint, granular=program.versioned_triple)
+    code = FunctionStats(name=kernel.name, total=None, in_loops=None, loops=(), lines=())
+    if function:
+        code = _function(function, cpu, kernel)
+    return KernelStats(
+        name=kernel.name,
+        total=code.total,
+        in_loops=code.in_loops,
+        loops=code.loops,
+        lines=code.lines,
+        vgpr=_vgprs(kernel, function, cpu),
+        agpr=kernel.agprs,
+        sgpr=kernel.sgprs,
+        scratch_bytes=kernel.scratch_bytes,
+        dynamic_stack=kernel.dynamic_stack,
+        lds_bytes=lds_bytes,
+        occupancy=waves,
+        occupancy_limited_by=limits,
+    )
+
+
+def _vgprs(kernel: Kernel, function: Function | None, cpu: Processor) -> int:
+    """Metadata counts both banks: their sum with the VGPRs rounded up to 4, or on gfx908 the greater."""
+    most = kernel.vector_registers - (kernel.agprs if cpu.unified_agprs else 0)
+    if not function or not kernel.agprs:
+        return most
+    # A callee may use the rest, so the code is only asked about what the metadata leaves open.
+    least = most - 3 if cpu.unified_agprs else 1 if most == kernel.agprs else most
+    return function.vgprs_named(range(max(least, 1), most + 1)) or most
+
+
+def _function(function: Function, cpu: Processor, kernel: Kernel | None) -> FunctionStats:
+    code = function.instructions
+    names = [instruction.mnemonic for instruction in code]
+    classes = _classes(function, cpu, kernel)
+    matrix_ops = {index: shape for index, shape in enumerate(map(mnemonics.matrix_shape, names)) if shape}
+    blocks, loops = blocks_and_loops(function)
+
+    def count(indices: Sequence[int]) -> Counts:
+        opcodes = Counter(map(names.__getitem__, indices))
+        mfma: dict[str, dict[str, int]] = {}
+        for index in sorted(matrix_ops.keys() & indices):
+            bank = "agpr" if code[index].operands.startswith("a") else "vgpr"
+            mfma.setdefault(matrix_ops[index], {"agpr": 0, "vgpr": 0})[bank] += 1
+        by_class = Counter(chain.from_iterable(map(classes.__getitem__, indices)))
+        return Counts(instructions=len(indices), mfma=mfma, opcodes=dict(opcodes.most_common()), **by_class)
+
+    def inside(members: Iterable[int]) -> list[int]:
+        return [index for block in sorted(members) for index in blocks[block]]
+
+    def describe(header: int, depth: int, indices: Sequence[int]) -> LoopStats:
+        sources = Counter(filter(None, (code[index].source for index in indices))).most_common(1)
+        source = str(sources[0][0]) if sources else None
+        # Block placement can rotate a loop, so that it is entered by falling through.
+        label = next(function.labels[index] for index in (header, *indices) if index in function.labels)
+        return LoopStats(header=label, depth=depth, source=source, counts=count(indices))
+
+    looped = inside({block for loop in loops for block in loop.blocks})
+    return FunctionStats(
+        name=function.name,
+        total=count(range(len(code))),
+        in_loops=count(looped),
+        loops=tuple(describe(loop.header, loop.depth, inside(loop.blocks)) for loop in loops),
+        lines=_lines(function, classes, set(looped)),
+    )
+
+
+def classified(program: Program, name: str) -> tuple[list[tuple[str, ...]], set[int]]:
+    """The classes of each instruction of a function, and which of them are in loops."""
+    function = (program.functions or {})[name]
+    kernel = next((kernel for kernel in program.kernels if kernel.name == name), None)
+    blocks, loops = blocks_and_loops(function)
+    looped = {index for loop in loops for block in loop.blocks for index in blocks[block]}
+    return _classes(function, processor(program.cpu), kernel), looped
+
+
+def _classes(function: Function, cpu: Processor, kernel: Kernel | None) -> list[tuple[str, ...]]:
+    code = function.instructions
+    if cpu.scratch_instructions or (kernel and not kernel.scratch_bytes and not kernel.dynamic_stack):
+        return [mnemonics.classes(instruction.mnemonic) for instruction in code]
+    descriptor = function.scratch_descriptor() if kernel else "s[0:3]"
+    return [mnemonics.classes(_as_scratch_op(instruction, descriptor)) for instruction in code]
+
+
+def _as_scratch_op(instruction: Instruction, descriptor: str) -> str:
+    uses_scratch = descriptor in instruction.operands
+    return instruction.mnemonic.replace("buffer_", "scratch_") if uses_scratch else instruction.mnemonic
+
+
+def _lines(function: Function, classes: Sequence[Sequence[str]], looped: set[int]) -> tuple[LineStats, ...]:
+    charged: dict[SourceLine, Counter[str]] = defaultdict(Counter)
+    for index, source in enumerate(function.charged_lines()):
+        if source and classes[index] and (name := classes[index][0]) in ("scratch_ops", "moves"):
+            charged[source][name] += 1
+            charged[source][f"loop_{name}"] += index in looped
+    names = ("loop_scratch_ops", "loop_moves", "scratch_ops", "moves")
+    ranked = sorted(charged.items(), key=lambda item: ([-item[1][name] for name in names], item[0]))
+    return tuple(
+        LineStats(file=at.file, line=at.line, **{name: counts[name] for name in names})
+        for at, counts in ranked
+    )

@@ -1,0 +1,1 @@
+"""Reading assembly, listings and code objects into one kind of program."""

@@ -1,0 +1,194 @@
+"""What the runtime and the hardware set up for a kernel: its arguments, and the first registers of its waves.
+
+From "Initial Kernel Execution State" and "Code Object V5 Metadata" in LLVM's AMDGPUUsage.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from hotloop.amd.code.image import Entry, Image, Parameter
+from hotloop.amd.emulate.garbage import Garbage
+from hotloop.amd.emulate.launch import Argument, Buffer, Launch, Size
+from hotloop.amd.emulate.memory import PRIVATE_BASE, SHARED_BASE, Bytes, Flat, Global, Lds, Scratch
+from hotloop.amd.emulate.registers import EXEC, LANES, STARTS, Span
+from hotloop.amd.emulate.waves import FP16_OVERFLOW, Waves
+from hotloop.amd.isa.processors import most_scratch, processor
+from hotloop.base.errors import HotloopError, about
+
+DYNAMIC_STACK = 16 * 1024  # for each lane; what LLVM assumes of a callee that it cannot see
+_PRELOAD_PROLOGUE = 256  # the bytes that hardware skips, as it has loaded the arguments itself
+_LARGEST_KERNARG = 1 << 20
+_POINTER, _LDS_POINTER = "global_buffer", "dynamic_shared_pointer"
+
+
+def entry_for(image: Image, launch: Launch) -> Entry:
+    """The kernel that a launch is of, if the launch suits it."""
+    names = list(image.entries)
+    with about(launch.name):
+        if (name := launch.kernel or (names[0] if len(names) == 1 else None)) not in names:
+            cause = f"names the kernel {name}" if name else "names no kernel"
+            raise HotloopError(
+                f"{cause}, and {image.name} has {', '.join(names)}", fix='Set "kernel" to one.'
+            )
+        entry = image.entries[name]
+        least, most = entry.kernel.workgroup_sizes
+        if not least <= (size := math.prod(launch.block)) <= min(most, 1024):
+            allowed = most if least == most else f"at most {most}"
+            raise HotloopError(f"has a block of {size} work-items, and {name} takes {allowed}")
+        total, limit = (
+            entry.fields["group_segment_fixed_size"] + launch.lds_bytes,
+            processor(image.cpu).lds_bytes,
+        )
+        if not 0 <= total <= limit:
+            raise HotloopError(f"needs {total:,} bytes of LDS, and {image.cpu} has {limit:,}")
+    if not 0 <= entry.fields["private_segment_fixed_size"] <= most_scratch(image.cpu, LANES):
+        raise HotloopError(f"kernel {name} declares more scratch than a wave can have", file=image.name)
+    return entry
+
+
+class Dispatch:
+    def __init__(self, image: Image, entry: Entry, launch: Launch) -> None:
+        self._entry, self._launch = entry, launch
+        self.memory = Global(image.data)
+        self.buffers: dict[int, Bytes] = {}
+        address = entry.address + _PRELOAD_PROLOGUE * bool(entry.fields["user_sgpr_kernarg_preload_length"])
+        if address not in image.indices:
+            raise HotloopError(f"kernel {entry.kernel.name} has no instruction where its waves start")
+        self._start = image.indices[address]
+        with about(launch.name):
+            self._user_sgprs = self._user_values(self._kernarg())
+
+    def work_groups(self, garbage: Garbage) -> Iterator[Waves]:
+        for z, y, x in product(*map(range, reversed(self._launch.grid))):
+            yield self._waves((x, y, z), garbage)
+
+    def _waves(self, group: Size, garbage: Garbage) -> Waves:
+        fields, (x, y, z) = self._entry.fields, self._launch.block
+        count = -(-x * y * z // LANES)
+        declared, stack = fields["private_segment_fixed_size"], DYNAMIC_STACK * fields["uses_dynamic_stack"]
+        scratch = (
+            Scratch(declared, stack, count * LANES) if fields["enable_private_segment"] else Scratch(0, 0, 0)
+        )
+        lds = Lds(fields["group_segment_fixed_size"], self._launch.lds_bytes)
+        waves = Waves(count, Flat(self.memory, lds, scratch), garbage)
+        waves.at = self._start
+        waves.set_mode(
+            fields["float_round_mode_32"]
+            | fields["float_round_mode_16_64"] << 2
+            | fields["float_denorm_mode_32"] << 4
+            | fields["float_denorm_mode_16_64"] << 6
+            | fields["dx10_clamp"] << 8
+            | fields["ieee_mode"] << 9
+            | fields["fp16_overflow"] * FP16_OVERFLOW
+        )
+        waves.set_mask(EXEC, waves.ids < x * y * z)
+        ids = [
+            value
+            for axis, value in zip("xyz", group, strict=True)
+            if fields[f"system_sgpr_workgroup_id_{axis}"]
+        ]
+        first_id = max(fields["user_sgpr_count"], len(self._user_sgprs)) % 32
+        for first, values in ((0, self._user_sgprs), (first_id, ids)):
+            waves.set_scalars(Span(first, len(values)), np.array(values, np.uint32))
+        parts = waves.ids % x, waves.ids // x % y << 10, waves.ids // (x * y) % z << 20
+        packed = np.sum(parts[: fields["system_vgpr_workitem_id"] + 1], axis=0)
+        waves.set_vectors(Span(STARTS["v"]), packed.astype(np.uint32), waves.lanes)
+        return waves
+
+    def _allocate(self, name: str, data: bytes | bytearray) -> int:
+        return self.memory.allocate(name, np.frombuffer(data, np.uint8))[0]
+
+    def _user_values(self, kernarg: bytearray) -> list[int]:
+        fields, launch = self._entry.fields, self._launch
+        address, scratch = (
+            self._allocate("the kernel's arguments", kernarg),
+            fields["private_segment_fixed_size"],
+        )
+        packet = struct.pack(
+            "<2xH3H2x5I8xQ16x",
+            self._dimensions,
+            *launch.block,
+            *(groups * size % 2**32 for groups, size in zip(launch.grid, launch.block, strict=True)),
+            scratch,
+            fields["group_segment_fixed_size"] + launch.lds_bytes,
+            address,
+        )
+        pairs = {
+            "dispatch_ptr": self._allocate("the dispatch packet", packet),
+            "queue_ptr": 0,
+            "kernarg_segment_ptr": address,
+            "dispatch_id": 0,
+        }
+        values = [
+            half for name, v in pairs.items() if fields[f"user_sgpr_{name}"] for half in (v % 2**32, v >> 32)
+        ]
+        values += [scratch] * bool(fields["user_sgpr_private_segment_size"])
+        words = np.frombuffer(kernarg, np.uint32)[fields["user_sgpr_kernarg_preload_offset"] :]
+        return [*values, *words[: fields["user_sgpr_kernarg_preload_length"]].tolist()][:32]
+
+    @property
+    def _dimensions(self) -> int:
+        return max((n + 1 for n in range(3) if self._launch.grid[n] * self._launch.block[n] > 1), default=1)
+
+    def _kernarg(self) -> bytearray:
+        launch, name = self._launch, self._entry.kernel.name
+        parameters = self._entry.parameters or tuple(_packed(launch.arguments))
+        explicit = [parameter for parameter in parameters if not parameter.kind.startswith("hidden_")]
+        if len(launch.arguments) > len(explicit):
+            raise HotloopError(f"has {len(launch.arguments)} arguments, and {name} takes {len(explicit)}")
+        size = max((self._entry.fields["kernarg_size"], *(each.offset + each.size for each in parameters)))
+        if not 0 <= size <= _LARGEST_KERNARG or any(min(each.offset, each.size) < 0 for each in parameters):
+            raise HotloopError(f"cannot be given to {name}, whose arguments take {size:,} bytes")
+        kernarg = bytearray(size + -size % 64)
+        hidden = {
+            **{f"hidden_block_count_{axis}": groups for axis, groups in zip("xyz", launch.grid, strict=True)},
+            **{f"hidden_group_size_{axis}": items for axis, items in zip("xyz", launch.block, strict=True)},
+            "hidden_grid_dims": self._dimensions,
+            "hidden_dynamic_lds_size": launch.lds_bytes,
+            "hidden_shared_base": SHARED_BASE >> 32,
+            "hidden_private_base": PRIVATE_BASE >> 32,
+        }
+        for kind, offset, size, _ in (each for each in parameters if each.kind in hidden):
+            kernarg[offset : offset + size] = (hidden[kind] % 256**size).to_bytes(size, "little")
+        for index, parameter in enumerate(explicit):
+            kernarg[parameter.offset : parameter.offset + parameter.size] = self._value(index, parameter)
+        return kernarg
+
+    def _value(self, index: int, parameter: Parameter) -> bytes:
+        arguments, name = self._launch.arguments, self._entry.kernel.name
+        argument = arguments[index] if index < len(arguments) else None
+        if isinstance(argument, Buffer) and parameter.size == 8:
+            contents = argument.array.ravel("A").view(np.uint8)
+            address, self.buffers[index] = self.memory.allocate(f"argument {index}", contents)
+            return address.to_bytes(8, "little")
+        if argument is None and parameter.kind in (_POINTER, _LDS_POINTER):
+            static = self._entry.fields["group_segment_fixed_size"]
+            offset = (static + -static % max(parameter.align, 1)) * (parameter.kind == _LDS_POINTER)
+            return int(offset % 256**parameter.size).to_bytes(parameter.size, "little")
+        if isinstance(argument, bytes) and len(argument) == parameter.size:
+            return argument
+        given = (
+            "a buffer"
+            if isinstance(argument, Buffer)
+            else f"{len(argument)} bytes"
+            if argument
+            else "nothing"
+        )
+        wanted = "a pointer" if parameter.kind == _POINTER else f"a value of {parameter.size} bytes"
+        raise HotloopError(f"gives {given} as argument {index}, where {name} takes {wanted}")
+
+
+def _packed(arguments: tuple[Argument, ...]) -> Iterator[Parameter]:
+    """Without metadata, each argument is taken to be aligned to its size."""
+    offset = 0
+    for argument in arguments:
+        size = len(argument) if isinstance(argument, bytes) else 8
+        offset += -offset % (min(size & -size, 8) or 1)
+        yield Parameter("by_value" if isinstance(argument, bytes) else _POINTER, offset, size, 1)
+        offset += size

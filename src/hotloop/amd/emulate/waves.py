@@ -1,0 +1,129 @@
+"""The state of the waves of one work-group that are at the same instruction.
+
+They run in lockstep, so that one NumPy call serves all of them, until they disagree about a branch.
+"""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+
+from hotloop.amd.emulate import registers
+from hotloop.amd.emulate.counters import Counters
+from hotloop.amd.emulate.faults import FaultKind, Unsupported
+from hotloop.amd.emulate.garbage import Garbage, Suspect
+from hotloop.amd.emulate.memory import Flat
+from hotloop.amd.emulate.registers import EXEC, LANES, SGPRS, TOTAL, Span
+from hotloop.base.arrays import Array
+
+# Fields of the MODE register.
+_ROUNDING, _DENORMALS_32, _DENORMALS_16_64, _CLAMP_AND_IEEE, FP16_OVERFLOW = 0xF, 0x30, 0xC0, 0x300, 1 << 23
+_EXEC_BITS = EXEC.bits
+
+
+class Diverged(Exception):
+    """The waves need different things of the next instruction, which has changed nothing yet."""
+
+    def __init__(self, like_the_first: Array) -> None:
+        self.like_the_first = like_the_first
+
+
+class Waves:
+    def __init__(self, count: int, memory: Flat, garbage: Garbage) -> None:
+        self.memory = memory
+        self.garbage = garbage
+        self.at = 0  # the index of the instruction
+        self.counters = Counters()
+        # The index and the time of each instruction that may still need wait states.
+        self.recent: list[tuple[int, int]] = []
+        self.clock = 0  # in wait states
+        self.mode = 0
+        self.flushes = False  # 32-bit denormals
+        self.indexing = False  # after s_set_gpr_idx_on
+        self.unwritten = (1 << TOTAL) - 1  # the registers that some lane has yet to write
+        self.s = np.zeros((count, SGPRS), np.uint32)
+        self.v = np.zeros((TOTAL - SGPRS, count, LANES), np.uint32)
+        self._written = np.zeros(self.v.shape, bool)  # kept up for the registers in `unwritten` only
+        self.ids = np.arange(count * LANES).reshape(count, LANES)  # of the lanes, in the work-group
+        self._follow_exec()
+
+    def __len__(self) -> int:
+        return len(self.s)
+
+    def only(self, which: Array) -> Waves:
+        part = copy.copy(self)
+        part.counters, part.recent = self.counters.copy(), [*self.recent]
+        part.s, part.ids = self.s[which], self.ids[which]
+        part.v, part._written = (np.compress(which, array, axis=1) for array in (self.v, self._written))
+        part._follow_exec()
+        return part
+
+    def agreed(self, values: Array) -> int:
+        """The value that each wave has one of."""
+        first, *others = values.ravel().tolist()
+        if any(other != first for other in others):
+            raise Diverged(values.ravel() == values.flat[0])
+        return int(first)
+
+    def set_mode(self, mode: int) -> None:
+        fixed = _DENORMALS_16_64 | _CLAMP_AND_IEEE
+        if mode & (fixed | _ROUNDING) != fixed or mode & _DENORMALS_32 not in (0, _DENORMALS_32):
+            raise Unsupported(f"with the floating-point mode {mode:#x}")
+        self.mode, self.flushes = mode, not mode & _DENORMALS_32
+        self.unwritten &= ~registers.MODE.bits
+
+    def scalars(self, span: Span) -> Array:
+        """By wave, then by register."""
+        return self.s[:, span.first : span.first + span.size]
+
+    def vectors(self, span: Span) -> Array:
+        """By register, wave and lane."""
+        return self.v[span.first - SGPRS : span.first - SGPRS + span.size]
+
+    def mask(self, span: Span) -> Array:
+        """A pair of SGPRs, as a flag for each lane."""
+        return np.unpackbits(self.scalars(span).view(np.uint8), axis=1, bitorder="little").view(bool)
+
+    def set_scalars(self, span: Span, values: Array | int) -> None:
+        self.scalars(span)[...] = values
+        self.unwritten &= ~(bits := span.bits)
+        if bits & _EXEC_BITS:
+            self._follow_exec()
+
+    def set_mask(self, span: Span, flags: Array) -> None:
+        self.set_scalars(span, np.packbits(flags, axis=1, bitorder="little").view(np.uint32))
+
+    def set_vectors(self, span: Span, values: Array, lanes: Array | None) -> None:
+        """`lanes` is None for all of them."""
+        if lanes is None:
+            self.vectors(span)[...] = values
+            self.unwritten &= ~span.bits
+            return
+        np.copyto(self.vectors(span), values, where=lanes)
+        for number in registers.members(self.unwritten & span.bits):
+            self._written[number - SGPRS] |= lanes
+            if self._written[number - SGPRS].all():
+                self.unwritten ^= 1 << number
+
+    def fill_unwritten(self, reads: int, lanes: Array | None) -> None:
+        """Put garbage where the next instruction would read what nothing wrote."""
+        for number in registers.members(reads & self.unwritten):
+            if number < SGPRS:
+                self.s[:, number] = self._garbage(number, 1)
+                continue
+            missing = ~self._written[number - SGPRS]
+            if (missing if lanes is None else missing & lanes).any():
+                np.copyto(self.v[number - SGPRS], self._garbage(number, LANES), where=missing)
+
+    def _garbage(self, number: int, lanes: int) -> Array:
+        suspect = Suspect(
+            self.at, FaultKind.UNWRITTEN, f"{registers.name(1 << number)}, which was never written"
+        )
+        return self.garbage.bytes_for(suspect, 3 * number + np.arange(lanes)).astype(np.uint32) * np.uint32(
+            0x01010101
+        )
+
+    def _follow_exec(self) -> None:
+        self.active = self.mask(EXEC)
+        self.lanes = None if self.active.all() else self.active  # what an ordinary write is limited to

@@ -1,0 +1,1 @@
+"""Facts about the processors and their instructions, as tables."""

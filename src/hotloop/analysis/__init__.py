@@ -1,1 +1,0 @@
-"""Loops, metrics, liveness and accumulator families."""

@@ -1,0 +1,1 @@
+"""Ascend kernels in PTO: proving their synchronisation, and removing vector barriers."""

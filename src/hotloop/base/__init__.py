@@ -1,0 +1,1 @@
+"""What every subject needs: errors, files, the cache, and algorithms on graphs."""

@@ -1,0 +1,146 @@
+"""Telling what a file is by its content, and taking it out of whatever it was saved in."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from hotloop.base import bundle
+from hotloop.base.errors import HotloopError, about
+from hotloop.base.files import StrPath, name_of, read_bytes
+from hotloop.base.text import decode, limit_nesting
+
+
+class Kind(StrEnum):
+    ASSEMBLY = "assembly"
+    LISTING = "a listing from llvm-objdump"
+    IR = "LLVM IR"
+    BITCODE = "LLVM bitcode"
+    CODE_OBJECT = "a code object"
+    MIR = "MIR"
+    MIR_DUMP = "a dump of machine code"
+    JSON = "JSON"
+
+
+class Foreign(HotloopError):
+    """The file is of no kind that hotloop reads."""
+
+
+_MAGIC = ((b"\x7fELF", Kind.CODE_OBJECT), (b"BC\xc0\xde", Kind.BITCODE), (b"\xde\xc0\x17\x0b", Kind.BITCODE))
+_TEXT = re.compile(
+    r"(?P<JSON>\A\s*\{)|^(?P<MIR>--- \|[ \t]*$|---[ \t]*\nname: )|^(?P<LISTING>Disassembly of section )"
+    r"|^[ \t]*(?:(?P<IR>target (?:triple|datalayout)\b|source_filename\b|define |declare |; ModuleID)"
+    r"|(?P<ASSEMBLY>\.(?:amdgcn_target|amdhsa_|amdgpu_metadata|text\b|section\b|globl\b)|s_\w+))",
+    re.MULTILINE,
+)
+_BANNER = re.compile(r"^(?:// -----// .*//----- //|(?:; )?\*\*\* IR (?:Dump|Pass) .*)$", re.MULTILINE)
+# After a dump, a log goes on with whatever its program prints.
+_UP_TO_THE_END: dict[Kind | None, re.Pattern[str]] = {
+    Kind.IR: re.compile(r"(?s:.*)\n(?:![\w.]+ = |attributes #|declare |define |\}(?=\n)).*\n?"),
+    Kind.ASSEMBLY: re.compile(r"(?s:.*)\.end_amdgpu_metadata.*\n(?:(?:\t\..*|\.L\S*:)?\n)*"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    name: str
+    kind: Kind
+    data: bytes = field(repr=False)  # text is UTF-8 with plain line ends
+    target: str | None = None  # that its bundle names
+    lead: int = 0  # blank lines in place of what came before a dump, which keep its line numbers right
+
+    @property
+    def text(self) -> str:
+        return self.data.decode()
+
+    @property
+    def sha256(self) -> str:
+        """What a recipe knows its input by."""
+        return hashlib.sha256(self.data[self.lead :]).hexdigest()
+
+
+def read(path: StrPath, mcpu: str | None = None, *, expected: str | None = None) -> Content:
+    """`mcpu` picks from a bundle. `expected` names what the file should be, if no compiler wrote it."""
+    return identify(read_bytes(path), name_of(path), mcpu, expected=expected)
+
+
+def identify(data: bytes, name: str, mcpu: str | None = None, *, expected: str | None = None) -> Content:
+    try:
+        found = parts(data, name)
+    except Foreign as error:
+        raise HotloopError(f"is not {expected}", file=name) if expected else error from None
+    targets = sorted({part.target for part in found if part.target})
+    chosen = [part for part in found if not (mcpu and part.target) or part.target.split(":")[0] == mcpu]
+    if len(chosen) == 1:
+        return replace(chosen[0], name=name)
+    if not chosen or (len(targets) > 1 and not mcpu):
+        which = f", not {mcpu}" * bool(mcpu)
+        raise HotloopError(f"is for {' and '.join(targets)}{which}", file=name, fix="Choose with --mcpu.")
+    raise HotloopError(
+        f"holds {len(chosen)} {'modules' if targets else 'dumps'}",
+        file=name,
+        fix="Give one of them. `hotloop scan` ranks them all.",
+    )
+
+
+def parts(data: bytes, name: str) -> list[Content]:
+    """Each module in a bundle, each dump in a log, or else the file itself."""
+    with about(name):
+        if bundle.is_container(data):
+            return _unbundled(bundle.entries(data), name)
+        if data.startswith(tuple(magic for magic, _ in _MAGIC)):
+            return [_plain(data, name)]
+        text = decode(data)
+        if (entries := bundle.text_entries(text)) is not None:
+            return _unbundled(entries, name)
+        return _dumps(text, name) or [_text(text, name)]
+
+
+def _unbundled(entries: list[bundle.Entry], name: str) -> list[Content]:
+    if not entries:
+        raise Foreign("is not an AMDGPU code object, and holds none", fix="Compile with --offload-arch.")
+    return [replace(_plain(data, f"{name}({target})"), target=target) for target, data in entries]
+
+
+def _dumps(text: str, name: str) -> list[Content]:
+    """What follows each banner. A dump of machine code needs its banners, and is left whole."""
+    if not ("//-----" in text or "*** IR " in text) or _kind(text) is Kind.MIR_DUMP:
+        return []
+    found, line = [], 0
+    for piece in _BANNER.split(text):
+        body = piece.lstrip("\n")
+        if len(piece) < len(text) and (kind := _kind(body)) in _UP_TO_THE_END:
+            own = match[0] if (match := _UP_TO_THE_END[kind].match(body + "\n")) else body
+            found.append((line + len(piece) - len(body), _text(own.rstrip("\n") + "\n", name)))
+        line += piece.count("\n")
+    if len(found) == 1:
+        [(lead, dump)] = found
+        return [replace(dump, data=b"\n" * lead + dump.data, lead=lead)]
+    return [replace(dump, name=f"{name}(line {lead + 1})") for lead, dump in found]
+
+
+def _plain(data: bytes, name: str) -> Content:
+    kind = next((kind for magic, kind in _MAGIC if data.startswith(magic)), None)
+    return Content(name, kind, data) if kind else _text(decode(data), name)
+
+
+def _text(text: str, name: str) -> Content:
+    if not (kind := _kind(text)):
+        raise Foreign(
+            "not LLVM IR, AMDGPU assembly or a code object",
+            fix="Give Triton's .llir, .amdgcn or .hsaco file, or what clang writes for the device.",
+        )
+    if kind not in (Kind.MIR_DUMP, Kind.LISTING):  # these are read line by line, and hold all kinds of text
+        limit_nesting(text)
+    if kind in (Kind.MIR_DUMP, Kind.LISTING, Kind.MIR):  # as copied from a terminal
+        text = "\n".join(line.rstrip() for line in text.split("\n"))
+    return Content(name, kind, text.encode())
+
+
+def _kind(text: str) -> Kind | None:
+    if "# Machine code for function " in text:  # dumps of IR may come first
+        return Kind.MIR_DUMP
+    match = None if "\0" in text else _TEXT.search(text)
+    return Kind[match.lastgroup] if match and match.lastgroup else None

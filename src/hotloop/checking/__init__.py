@@ -1,1 +1,0 @@
-"""Running kernels on the CPU, and comparing their results."""

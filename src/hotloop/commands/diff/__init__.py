@@ -1,0 +1,1 @@
+"""`diff`: two builds side by side."""

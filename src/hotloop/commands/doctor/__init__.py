@@ -1,0 +1,1 @@
+"""`doctor`: the toolchains on this machine."""

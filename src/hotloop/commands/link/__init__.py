@@ -1,0 +1,1 @@
+"""`link`: a program of many modules."""

@@ -1,0 +1,66 @@
+"""Carrying AGPR use and implicit arguments up the call graph."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hotloop.commands.link.graph import Graph, Vertex
+from hotloop.llvm.ir import bounds as names
+
+
+class Needs(NamedTuple):
+    unneeded: frozenset[str]  # its amdgpu-no-* attributes
+    agprs: int | None  # None for any number
+
+
+def propagate(graph: Graph) -> dict[Vertex, Needs]:
+    """LLVM has already taken away everything from a function that calls what it cannot see."""
+    found = {vertex: _own(vertex) for vertex in graph.all() if vertex.is_code}
+    callers = defaultdict(list)
+    for vertex in found:
+        for callee in vertex.callees:
+            callers[callee].append(vertex)
+    pending = list(found)
+    while pending:
+        unneeded, agprs = found[callee := pending.pop()]
+        for caller in callers[callee]:
+            old = found[caller]
+            new = Needs(
+                old.unneeded & unneeded, None if agprs is None or old.agprs is None else max(agprs, old.agprs)
+            )
+            if new != old:
+                found[caller] = new
+                pending.append(caller)
+    return found
+
+
+def corrections(vertex: Vertex, needs: Needs) -> dict[str, str | None]:
+    """To the attributes that LLVM gave a definition."""
+    own = _own(vertex)
+    return dict.fromkeys(sorted(own.unneeded - needs.unneeded)) | dict(
+        _agprs(needs) if own.agprs != needs.agprs else ()
+    )
+
+
+def attributes(needs: Needs) -> dict[str, str | None]:
+    """For a declaration, or a definition that LLVM has not looked at."""
+    return (
+        dict.fromkeys(names.IMPLICIT_ARGUMENTS)
+        | dict.fromkeys(sorted(needs.unneeded), "")
+        | dict(_agprs(needs))
+    )
+
+
+def _agprs(needs: Needs) -> Iterator[tuple[str, str | None]]:
+    yield names.AGPRS, None if needs.agprs is None else str(needs.agprs)
+
+
+def _own(vertex: Vertex) -> Needs:
+    own = vertex.definition.attributes
+    least = own.get(names.AGPRS, "").partition(",")[0]
+    return Needs(
+        frozenset(key for key in own if key.startswith(names.UNNEEDED)),
+        int(least) if least.isdecimal() else None,
+    )

@@ -1,0 +1,112 @@
+"""The accumulators of a function, and how its MFMAs are connected."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import rustworkx
+
+from hotloop.base.loops import Loop, innermost
+from hotloop.commands.mfma import rules
+from hotloop.llvm.mir import mir
+from hotloop.llvm.mir.families import loops_of, register_groups
+from hotloop.llvm.mir.liveness import Liveness
+from hotloop.llvm.mir.reaching import Site
+
+
+@dataclass(frozen=True, slots=True)
+class Accumulator:
+    """A family that MFMAs write."""
+
+    registers: frozenset[int]
+    mfmas: tuple[Site, ...]
+    loops: tuple[Loop, ...]  # the innermost that carry it, or else the innermost that have its MFMAs
+    carried: bool
+
+    @property
+    def hot(self) -> list[Site]:
+        return [mfma for mfma in self.mfmas if not self.loops or self.is_in_loop(mfma)]
+
+    def is_in_loop(self, site: Site) -> bool:
+        return any(site.block in loop.blocks for loop in self.loops)
+
+
+class Survey:
+    def __init__(self, function: mir.Function) -> None:
+        self.function = function
+        self.candidates = rules.Candidates(function)
+        self.flow = self.candidates.flow
+        self.liveness = Liveness(function)
+        self.loops = loops_of(function)
+        self.loop_of = innermost(self.loops)
+        group_of = {r: group for group in register_groups(function, self.liveness) for r in group}
+        written: dict[frozenset[int], list[Site]] = {}
+        for mfma in self.candidates.mfmas:
+            if (result := mfma.register(0)) in group_of:
+                written.setdefault(group_of[result], []).append(mfma)
+        found = (self._accumulator(registers, mfmas) for registers, mfmas in written.items())
+        self.accumulators = sorted(found, key=lambda accumulator: not accumulator.carried)
+
+    @property
+    def hot_loop(self) -> Loop | None:
+        """Of the deepest loops with MFMAs, the one with the most."""
+        counts = Counter(self.loop_of[m.block] for m in self.candidates.mfmas if m.block in self.loop_of)
+        return max(counts, key=lambda loop: (loop.depth, counts[loop]), default=None)
+
+    def components(self) -> list[list[Site]]:
+        """The candidates, joined where one's result is another's accumulator, directly or through copies."""
+        graph: rustworkx.PyGraph[Site, None] = rustworkx.PyGraph()
+        node = {mfma: graph.add_node(mfma) for mfma in self.candidates.eligible}
+        for mfma in node:
+            for earlier in self.origins(mfma, rules.accumulator(mfma)):
+                if earlier in node:
+                    graph.add_edge(node[earlier], node[mfma], None)
+        return [[graph[index] for index in group] for group in rustworkx.connected_components(graph)]
+
+    def origins(self, user: Site, register: int | None) -> Iterator[Site]:
+        """The instructions other than copies that make the value that `user` reads."""
+        pending, seen = [(user, register)], set()
+        while pending:
+            user, register = pending.pop()
+            for site in () if register is None else self.flow.definitions(user, register):
+                if site.opcode != "COPY":
+                    yield site
+                elif site not in seen:
+                    seen.add(site)
+                    pending.append((site, site.register(1)))
+
+    def consumers(self, accumulator: Accumulator) -> Iterator[Site]:
+        """Whatever reads a value that its MFMAs made, other than to accumulate or to copy it."""
+        pending = [(mfma, mfma.register(0)) for mfma in reversed(accumulator.mfmas)]
+        followed, seen = set(), set(accumulator.mfmas)
+        while pending:
+            site, register = value = pending.pop()
+            if register is None or value in followed:
+                continue
+            followed.add(value)
+            for user in self.flow.uses(site, register):
+                if user.opcode == "COPY" and user.register(0) is not None:
+                    pending.append((user, user.register(0)))
+                elif user not in seen:
+                    seen.add(user)
+                    yield user
+            # Writing a part of the register leaves the rest of the value there.
+            pending += (
+                (later, register)
+                for later in self.flow.writers[register]
+                if any(part.subregister and not part.is_undef for part in later.instruction.defs)
+                and site in self.flow.definitions(later, register)
+            )
+
+    def _accumulator(self, registers: frozenset[int], mfmas: Sequence[Site]) -> Accumulator:
+        around = [loop for loop in self.loops if any(mfma.block in loop.blocks for mfma in mfmas)]
+        carrying = [loop for loop in around if any(self._carries(loop, r) for r in registers)]
+        loops = carrying or around
+        inner = (loop for loop in loops if not any(other.blocks < loop.blocks for other in loops))
+        return Accumulator(registers, tuple(mfmas), tuple(inner), bool(carrying))
+
+    def _carries(self, loop: Loop, register: int) -> bool:
+        enters = self.liveness.live_in[loop.header] & self.liveness.set_of([register])
+        return bool(enters) and any(site.block in loop.blocks for site in self.flow.writers[register])

@@ -1,0 +1,1 @@
+"""`run` and `equiv`: running kernels on the CPU, and comparing their results."""

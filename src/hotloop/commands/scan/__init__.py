@@ -1,0 +1,1 @@
+"""`scan`: which kernels of a folder lose the most."""

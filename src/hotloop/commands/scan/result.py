@@ -1,0 +1,44 @@
+"""What `scan` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from hotloop.amd.analysis.metrics import LineStats
+from hotloop.commands.stats.job import Stats
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScannedKernel:
+    name: str
+    file: str  # that was measured
+    ir: str | None  # the file to give `tune`
+    cpu: str
+    options: str | None  # Triton's
+    recipe: str | None  # that `use_recipes` applied to it
+    lost: int  # in its loops, counted in moves
+    loop_scratch_ops: int
+    loop_moves: int
+    loop_instructions: int
+    scratch_bytes: int
+    vgpr: int
+    agpr: int
+    lds_bytes: int
+    occupancy: int
+    lines: tuple[LineStats, ...]  # those that lose anything in loops, the worst first
+    measure: Callable[[], Stats] = field(repr=False, compare=False)  # not public
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scan:
+    folder: str
+    kernels: tuple[ScannedKernel, ...]  # the worst first
+    skipped: tuple[Skipped, ...]
+    notes: tuple[str, ...]

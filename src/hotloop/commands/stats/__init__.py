@@ -1,0 +1,1 @@
+"""`stats`: counts for each kernel and loop."""

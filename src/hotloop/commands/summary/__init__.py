@@ -1,0 +1,1 @@
+"""`summary`: occupancy bounds stored in bitcode."""

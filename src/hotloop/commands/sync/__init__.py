@@ -1,0 +1,1 @@
+"""`sync`: an Ascend kernel's synchronisation."""

@@ -1,0 +1,54 @@
+"""The folder that `tune` writes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from hotloop.base.errors import HotloopError
+from hotloop.base.files import StrPath, require_folder, same_file, write_atomically
+from hotloop.commands.tune.result import Build
+
+ALTERNATIVES = 2
+_OTHERS = "others"
+_BUILDS = ("best", "direct", "settings-only", *(f"alternative-{n}" for n in range(1, ALTERNATIVES + 1)))
+
+
+class OutputFolder:
+    """Checked before the search starts."""
+
+    def __init__(self, path: Path, keep: Sequence[StrPath], recipe: StrPath | None = None) -> None:
+        self.path = path
+        self.recipe = recipe
+        require_folder(path, "--out")
+        self.files = [file for build in _BUILDS for file in self.files_of(build)]
+        for file in self.files:
+            if file.is_dir() or any(same_file(file, kept) for kept in keep):
+                raise HotloopError("is in the way of an output", file=file, fix="Choose another --out.")
+
+    def write(self, builds: Mapping[str, Build], *, remove_others: bool = False) -> tuple[str, ...]:
+        """Write each build's assembly, code object and recipe. Others from an earlier run would mislead."""
+        written: list[str] = []
+        for build in _BUILDS:
+            files = self.files_of(build)
+            if made := builds.get(build):
+                contents = made.assembly.encode(), made.code_object, made.recipe.encode()
+                for file, data in zip(files, contents, strict=True):
+                    if not (self.recipe and same_file(file, self.recipe)):
+                        write_atomically(file, data)
+                written += map(str, files)
+            elif remove_others and files[-1].exists():
+                for file in files:
+                    file.unlink(missing_ok=True)
+        return tuple(written)
+
+    def files_of(self, build: str) -> tuple[Path, Path, Path]:
+        if build == "best":
+            return self.path / "best.s", self.path / "best.hsaco", self.path / "recipe.json"
+        folder = self.path / _OTHERS
+        return folder / f"{build}.s", folder / f"{build}.hsaco", folder / f"{build}.recipe.json"
+
+
+def is_alternative(recipe: Path) -> bool:
+    """Whether `tune` wrote this recipe beside a better one."""
+    return recipe.parent.name == _OTHERS and recipe.name.removesuffix(".recipe.json") in _BUILDS

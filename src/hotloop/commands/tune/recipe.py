@@ -1,0 +1,182 @@
+"""Recipes: all that is needed to build a tuned kernel again, as versioned JSON."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from itertools import groupby
+from typing import Any
+
+from hotloop.amd.code import assembly
+from hotloop.base import content
+from hotloop.base.content import Content, Kind
+from hotloop.base.errors import HotloopError, about
+from hotloop.base.fields import Fields
+from hotloop.base.files import StrPath
+from hotloop.commands.tune import levers
+from hotloop.commands.tune.edits import Edits
+from hotloop.llvm.experiment.provenance import STAGES
+from hotloop.llvm.ir.llvm_ir import Module
+from hotloop.llvm.toolchain.base import Identity
+from hotloop.llvm.toolchain.discovery import KINDS
+
+FORMAT = "hotloop-recipe"
+VERSION = 1
+_LONGEST_RUN = 1_000_000  # far more instructions or registers than one function has
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """How a build differs from the direct compile."""
+
+    settings: levers.Settings
+    mir: Mapping[str, Edits] | None = None  # by kernel; None for a build that does not stop at MIR
+
+    def to_json(self) -> dict[str, Any]:
+        edits = (
+            None if self.mir is None else {name: _edits_to_json(edits) for name, edits in self.mir.items()}
+        )
+        return {"settings": dict(sorted(self.settings.items())), "mir": edits}
+
+    @staticmethod
+    def from_json(fields: Fields) -> Changes:
+        settings = fields.object("settings").all(str)
+        levers.validate(settings)
+        if fields.is_null("mir"):
+            return Changes(settings)
+        kernels = fields.object("mir")
+        return Changes(settings, {name: _edits_from_json(kernels.object(name)) for name in kernels})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Recipe:
+    input_sha256: str
+    stage: str
+    cpu: str
+    fp_fusion: bool
+    toolchain: Identity
+    changes: Changes
+    assembly_sha256: str
+    kernels: tuple[str, ...] = ()
+    # The two hashes again, without debug information: a kernel's file may move, and its lines may shift.
+    input_code_sha256: str = ""
+    code_sha256: str = ""
+
+    def is_for(self, source: Content) -> bool:
+        return source.sha256 == self.input_sha256 or (
+            source.kind is Kind.IR and code_digest(source) == self.input_code_sha256
+        )
+
+    def gives(self, source: Content, text: str) -> bool:
+        if source.sha256 == self.input_sha256:
+            return digest(text.encode()) == self.assembly_sha256
+        return digest(assembly.without_places(text).encode()) == self.code_sha256
+
+    def dumps(self) -> str:
+        fields = {
+            "format": FORMAT,
+            "version": VERSION,
+            "input": {
+                "sha256": self.input_sha256,
+                "stage": self.stage,
+                "cpu": self.cpu,
+                "fp_fusion": self.fp_fusion,
+                "kernels": self.kernels,
+                "code_sha256": self.input_code_sha256,
+            },
+            "toolchain": asdict(self.toolchain),
+            **self.changes.to_json(),
+            "assembly_sha256": self.assembly_sha256,
+            "code_sha256": self.code_sha256,
+        }
+        return json.dumps(fields, indent=2) + "\n"
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def code_digest(source: Content) -> str:
+    """Of IR without its places. Bitcode has only its own bytes to go by."""
+    if source.kind is not Kind.IR:
+        return source.sha256
+    return digest(Module(source.text[source.lead :]).without_places().encode())
+
+
+def read(path: StrPath) -> Recipe:
+    with about(path):
+        fields = Fields.parse(content.read(path, expected="a recipe"), "a recipe")
+        if "format" not in fields or fields.get("format", str) != FORMAT:
+            raise HotloopError(
+                "is not a hotloop recipe", fix="Give the recipe.json that `hotloop tune` wrote."
+            )
+        if (version := fields.get("version", int)) != VERSION:
+            raise HotloopError(
+                f"is a recipe of version {version}, and this hotloop reads version {VERSION}",
+                fix="Upgrade hotloop.",
+            )
+        fields.allow_only(
+            "format", "version", "input", "toolchain", "settings", "mir", "assembly_sha256", "code_sha256"
+        )
+        source, toolchain = fields.object("input"), fields.object("toolchain")
+        return Recipe(
+            input_sha256=source.get("sha256", str),
+            stage=source.choice("stage", STAGES),
+            cpu=source.get("cpu", str),
+            fp_fusion=source.get("fp_fusion", bool),
+            toolchain=Identity(
+                toolchain.choice("kind", KINDS), toolchain.get("version", str), toolchain.get("llvm", str)
+            ),
+            changes=Changes.from_json(fields),
+            assembly_sha256=fields.get("assembly_sha256", str),
+            kernels=tuple(source.items("kernels").all(str).values()) if "kernels" in source else (),
+            input_code_sha256=source.get("code_sha256", str, ""),
+            code_sha256=fields.get("code_sha256", str, ""),
+        )
+
+
+def _edits_to_json(edits: Edits) -> dict[str, Any]:
+    fields = {
+        "unpack": _runs(sorted(edits.unpack)),
+        "recompute": _runs(sorted(edits.recompute)),
+        "order": {str(block): _runs(order) for block, order in edits.order.items()},
+        "pin": _runs(sorted(edits.pin)),
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _edits_from_json(fields: Fields) -> Edits:
+    fields.allow_only("unpack", "recompute", "order", "pin")
+    orders = fields.object("order").all(str) if "order" in fields else {}
+    unpack, recompute, pin = (
+        frozenset(_numbers(fields.get(name, str)) if name in fields else ())
+        for name in ("unpack", "recompute", "pin")
+    )
+    if not all(block.isdecimal() for block in orders):
+        raise HotloopError("a block in `order` is not a number")
+    return Edits(unpack, recompute, {int(block): _numbers(runs) for block, runs in orders.items()}, pin)
+
+
+def _runs(numbers: Iterable[int]) -> str:
+    """`0 1 2 7` as `0-2 7`."""
+    runs = (
+        [number for _, number in run]
+        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    )
+    return " ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def _numbers(runs: str) -> tuple[int, ...]:
+    numbers: list[int] = []
+    for run in runs.split():
+        ends = run.split("-")
+        if (
+            len(ends) > 2
+            or not all(end.isdecimal() and len(end) < 10 for end in ends)
+            or not 0 <= int(ends[-1]) - int(ends[0]) < _LONGEST_RUN - len(numbers)
+        ):
+            raise HotloopError(f"{run[:40]!r} is not a number or a range of numbers")
+        numbers += range(int(ends[0]), int(ends[-1]) + 1)
+    return tuple(numbers)

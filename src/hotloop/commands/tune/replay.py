@@ -1,0 +1,102 @@
+"""`replay`: building what a recipe says, with no search."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from hotloop.base import content
+from hotloop.base.content import Content
+from hotloop.base.errors import HotloopError, about
+from hotloop.base.files import StrPath, several
+from hotloop.commands.tune import recipe
+from hotloop.commands.tune.builder import Builder
+from hotloop.commands.tune.output import OutputFolder
+from hotloop.commands.tune.package import Packager
+from hotloop.commands.tune.recipe import Changes, Recipe
+from hotloop.commands.tune.result import Build, Tuning
+from hotloop.llvm.experiment import subject as subjects
+from hotloop.llvm.experiment.round_trip import Rejected
+from hotloop.llvm.toolchain import triton_cache
+from hotloop.llvm.toolchain.base import JobFailed, Toolchain
+from hotloop.llvm.toolchain.discovery import Toolchains
+
+_TUNE_AGAIN = "Run `hotloop tune` without --recipe to make a new one."
+
+
+def replay(
+    file: StrPath,
+    recipe_file: StrPath,
+    out: StrPath | None = None,
+    *,
+    check: StrPath | Sequence[StrPath] = (),
+    toolchain: str = "auto",
+    mcpu: str | None = None,
+) -> Tuning:
+    """Build the LLVM IR in `file` as a recipe says. The result must be the assembly that the recipe names."""
+    wanted, file = recipe.read(recipe_file), triton_cache.ir_of(file)
+    source = content.read(file, mcpu or wanted.cpu)
+    if mcpu not in (None, wanted.cpu):
+        raise HotloopError(f"was made for {wanted.cpu}, not {mcpu}", file=recipe_file, fix=_TUNE_AGAIN)
+    folder = None if out is None else OutputFolder(Path(out), keep=[file], recipe=recipe_file)
+    return rebuild(source, wanted, recipe_file, toolchain, several(check), folder)
+
+
+def rebuild(
+    source: Content,
+    wanted: Recipe,
+    recipe_file: StrPath,
+    toolchain: str,
+    launches: Sequence[StrPath] = (),
+    folder: OutputFolder | None = None,
+) -> Tuning:
+    with Toolchains(toolchain) as toolchains:
+        with about(recipe_file):
+            if not wanted.is_for(source):
+                raise HotloopError(f"was made for another input than {source.name}", fix=_TUNE_AGAIN)
+            toolchains.keep_only(_toolchain_of(wanted, toolchains))
+        options = subjects.CompileOptions(
+            mcpu=wanted.cpu,
+            stage=wanted.stage,
+            fp_fusion=wanted.fp_fusion,
+            respell=True,
+        )
+        subject = subjects.load(source, toolchains, options)
+        builder = Builder(subject)
+        packager = Packager(builder, toolchains, launches, folder)
+
+        def build(changes: Changes) -> Build:
+            text, account = builder.checked_build(changes)
+            return packager.package(changes, builder.figures(text), text, account)
+
+        direct = build(Changes({}))
+        try:
+            best = build(wanted.changes)
+            if not wanted.gives(source, best.assembly):
+                raise Rejected("it gives other assembly than it did when it was made")
+        except (Rejected, JobFailed, HotloopError) as error:
+            raise HotloopError(f"cannot be applied: {error}", file=recipe_file, fix=_TUNE_AGAIN) from error
+    provenance = subject.provenance
+    return Tuning(
+        input=source.name,
+        cpu=subject.cpu,
+        compiled_by=provenance if provenance.proxy else replace(provenance, reason="named by the recipe"),
+        best=best,
+        direct=direct,
+        compiles=1 + (2 if wanted.changes.mir is not None else bool(wanted.changes.settings)),
+        checks=packager.checks,
+        files=folder.write({"best": best}) if folder else (),
+    )
+
+
+def _toolchain_of(wanted: Recipe, toolchains: Toolchains) -> Toolchain:
+    found = list(toolchains.each(wanted.toolchain.kind if toolchains.is_auto else toolchains.kind))
+    for candidate in found:
+        if candidate.identity == wanted.toolchain:
+            return candidate
+    others = ", ".join(str(candidate.identity) for candidate in found)
+    raise HotloopError(
+        f"was made with {wanted.toolchain}, " + (f"not {others}" if others else "which was not found"),
+        fix="Name that toolchain with --toolchain, or tune again without --recipe.",
+    )

@@ -1,0 +1,78 @@
+"""What `tune` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hotloop.commands.tune.ranking import Figures
+from hotloop.llvm.experiment.provenance import Provenance
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Failure:
+    """A candidate that crashed the compiler, ran out of time or failed a check."""
+
+    candidate: str
+    message: str
+    reproducer: str | None  # a folder with the input, the log and the commands
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Check:
+    """A launch on which every build gave the direct compile's bits."""
+
+    launch: str
+    kernel: str
+    outputs: tuple[int, ...]  # the arguments that were compared
+    warnings: tuple[str, ...]  # of what it does not reach
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Build:
+    """One way to compile the input, checked and linked."""
+
+    functions: tuple[Figures, ...]  # the kernels first
+    changes: tuple[str, ...]  # in words; none for the direct compile
+    stock_options: str | None  # what to paste, if the user's own compiler can make this build
+    assembly: str = field(repr=False)
+    code_object: bytes = field(repr=False)
+    recipe: str = field(repr=False)  # JSON
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A build that the search measured."""
+
+    plan: str
+    functions: tuple[Figures, ...]
+    edits_mir: bool
+    on_front: bool  # it may be offered, and no other that may beats it on every count
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tuning:
+    input: str
+    cpu: str
+    compiled_by: Provenance
+    best: Build
+    direct: Build
+    settings_only: Build | None = None  # the best build that edits no IR or MIR; None in a replay
+    round_trip: tuple[Figures, ...] | None = None  # through MIR with no edit
+    alternatives: tuple[Build, ...] = ()
+    boundaries: Mapping[str, tuple[Figures, ...]] = field(default_factory=dict)  # those that pay, by line
+    compiles: int
+    checks: tuple[Check, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    notes: tuple[str, ...] = ()
+    interrupted: bool = False
+    files: tuple[str, ...] = ()
+    candidates: tuple[Candidate, ...] = field(default=(), repr=False)  # not public
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a search. The best result so far has been checked and written."""
+
+    def __init__(self, tuning: Tuning) -> None:
+        super().__init__()
+        self.tuning = tuning

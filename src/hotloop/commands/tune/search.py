@@ -1,0 +1,155 @@
+"""Running a search: trying plans in parallel within a budget."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from hotloop.base.errors import HotloopError
+from hotloop.base.workers import Progress
+from hotloop.commands.tune import boundary, levers, ranking
+from hotloop.commands.tune.plan import Plan
+from hotloop.commands.tune.ranking import Bar
+from hotloop.commands.tune.space import Space, explore, lever_values
+from hotloop.commands.tune.strategy import Strategy
+from hotloop.commands.tune.trials import Trial, Trials
+
+# Unless it is given, a candidate's time limit follows from the direct compile's time.
+_SLOWDOWN_ALLOWED = 10
+_LEAST_SECONDS = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    budget: int
+    seed: int
+    jobs: int
+    timeout: float | None
+    min_occupancy: int | None
+
+    def __post_init__(self) -> None:
+        for name, most in {
+            "budget": 100_000,
+            "jobs": 4096,
+            "timeout": 1_000_000,
+            "min_occupancy": 20,
+        }.items():
+            if (value := getattr(self, name)) is not None and not 0 < value <= most:
+                raise HotloopError(f"{name} must be more than 0 and at most {most:,}, not {value}")
+
+
+@dataclass(slots=True)
+class Search:
+    trials: Trials
+    limits: Limits
+    progress: Progress
+    notes: list[str] = field(default_factory=list)  # what was left out, and why
+    compiles: int = 0
+    interrupted: bool = False
+    strategy: Strategy = field(init=False)
+
+    @property
+    def round_trip(self) -> Trial | None:
+        return next((t for t in self.strategy.trials if t.plan == self.strategy.space.round_trip), None)
+
+    def run(self) -> None:
+        """On Ctrl-C this returns with what it has, unless not even the direct compile has ended."""
+        toolchain = self.trials.builder.subject.toolchain
+        pending: deque[Future[Trial]] = deque()
+        pool = ThreadPoolExecutor(self.limits.jobs)
+        try:
+            self._search(pool, pending)
+        except BaseException as error:
+            toolchain.processes.kill_all()
+            pool.shutdown(cancel_futures=True)
+            toolchain.stop()
+            if not isinstance(error, KeyboardInterrupt) or not hasattr(self, "strategy"):
+                raise
+            self.interrupted = True
+            for future in pending:
+                if not future.cancelled() and not future.exception():
+                    self._observe(future.result())
+        finally:
+            pool.shutdown()
+
+    def _search(self, pool: Executor, pending: deque[Future[Trial]]) -> None:
+        limits = self.limits
+        direct_future = pool.submit(self.trials.run, Plan())
+        values_future = pool.submit(lever_values, self.trials.builder.subject)
+        direct = direct_future.result()
+        self.compiles = 1
+        bar = Bar({function.name: function for function in direct.figures}, limits.min_occupancy)
+        seconds, complaint, _ = self.trials.direct_compile()
+        self.trials.builder.seconds = limits.timeout or max(
+            _LEAST_SECONDS, math.ceil(_SLOWDOWN_ALLOWED * seconds)
+        )
+        if complaint:
+            self.compiles += 1
+            self.notes.append(f"The compiler's own code fails LLVM's machine verifier: {complaint}")
+        self.strategy = strategy = Strategy(Space(), bar, direct, limits.budget - self.compiles, limits.seed)
+        if mnemonic := self.trials.builder.subject.module.unfinished_asm:
+            self.notes.append(
+                f"Nothing was searched: inline assembly has {mnemonic}, and a new allocation could copy its "
+                "result before it is ready. Use the intrinsic, or end a load's statement with its wait."
+            )
+            return
+
+        values = values_future.result()
+        subject = self.trials.builder.subject
+        if values and subject.provenance.stage == "before-o3":
+            self._try_boundaries(pool, pending, boundary.promising(subject.source))
+        if paying := strategy.paying_boundaries():
+            values[levers.BOUNDARY] = tuple(paying)
+        if not ranking.total(strategy.ranked()[0].figures, "waste"):
+            which = "A boundary leaves" if strategy.ranked()[0].plan.settings else "The direct compile has"
+            self.notes.append(f"{which} no scratch and no moves in loops, so there is nothing to search for.")
+            return
+
+        schedulers = {name: choices for name, choices in values.items() if name == levers.SCHEDULER}
+        strategy.widen(Space(schedulers))
+        exploring = pool.submit(explore, self.trials, bar, values, 1 + strategy.remaining)
+        pending.extend(pool.submit(self.trials.run, plan) for plan in strategy.head_start())
+        space = exploring.result()
+        strategy.widen(space)
+        self.notes += space.notes
+        self.compiles += space.compiles
+        pending.extend(pool.submit(self.trials.run, plan) for plan in strategy.openings())
+        # Results are observed in the order of their proposal, a fixed number of trials late. That keeps the
+        # workers busy, and makes the outcome the same for any number of them.
+        window = max(4, limits.budget // 15)
+        while True:
+            while len(pending) < window and (plan := strategy.propose()):
+                pending.append(pool.submit(self.trials.run, plan))
+            if not pending:
+                break
+            self._observe_next(pending)
+        self.compiles = limits.budget - strategy.remaining
+
+    def _try_boundaries(self, pool: Executor, pending: deque[Future[Trial]], places: Sequence[str]) -> None:
+        pending.extend(pool.submit(self.trials.run, plan) for plan in self.strategy.boundaries(places))
+        tried = len(pending)
+        while pending:
+            self._observe_next(pending)
+        if not places:
+            self.notes.append(
+                "No boundary was tried: no source line in a loop hands on floating-point results."
+            )
+        elif self.strategy.paying_boundaries():
+            self.notes.append(
+                "A boundary can keep a multiply and an add from fusing, which changes rounding."
+            )
+        elif tried:
+            self.notes.append(f"Boundaries were tried at {tried} source lines, and none pays.")
+
+    def _observe_next(self, pending: deque[Future[Trial]]) -> None:
+        trial = pending[0].result()
+        pending.popleft()
+        self._observe(trial)
+        self.progress(self.compiles, self.limits.budget)
+
+    def _observe(self, trial: Trial) -> None:
+        self.strategy.observe(trial)
+        self.compiles += 1

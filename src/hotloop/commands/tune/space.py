@@ -1,0 +1,98 @@
+"""What a toolchain can vary for a module, and what has to be left out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from hotloop.amd.isa.processors import BANK_SIZE, processor
+from hotloop.commands.tune import levers
+from hotloop.commands.tune.plan import KernelPlan, Plan, Prospects
+from hotloop.commands.tune.ranking import Bar
+from hotloop.commands.tune.trials import Trials, explain
+from hotloop.llvm.experiment.subject import Subject
+from hotloop.llvm.toolchain import probes
+from hotloop.llvm.toolchain.base import Action
+from hotloop.llvm.toolchain.discovery import major_version
+
+# The direct compile, the compile to MIR, the round trip and one edit.
+_LEAST_COMPILES_FOR_MIR = 4
+# Pins start from MFMAs in their VGPR form, which an earlier LLVM has to be asked for.
+_FIRST_TO_SELECT_VGPR_FORM = 22
+
+
+@dataclass(frozen=True, slots=True)
+class Space:
+    values: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by lever
+    groups: Sequence[levers.Settings] = ()  # settings that only make sense together, or for this module
+    round_trip: Plan | None = None  # None where MIR cannot be edited
+    kernels: Mapping[str, Prospects] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    compiles: int = 0  # spent on finding this out
+
+
+def lever_values(subject: Subject) -> dict[str, tuple[str, ...]]:
+    """The settings that the toolchain is shown to have."""
+    known = probes.options(subject.toolchain)
+    values = {
+        name: lever.values
+        for name, lever in levers.LEVERS.items()
+        if name in known and lever.values and not lever.attribute
+    }
+    if known and (schedulers := probes.schedulers(subject.toolchain, subject.cpu)):
+        values[levers.SCHEDULER] = schedulers
+    return values
+
+
+def explore(trials: Trials, bar: Bar, values: dict[str, tuple[str, ...]], budget: int) -> Space:
+    toolchain, cpu = trials.builder.subject.toolchain, processor(trials.builder.subject.cpu)
+    if not values:
+        return Space(
+            notes=[
+                f"Nothing was searched: {toolchain.identity} takes no options, so it cannot verify a build."
+            ]
+        )
+    if trials.direct_compile().diverges:
+        values.pop(levers.UNIFORM_BRANCHES, None)
+    occupancies = {name: function.occupancy for name, function in bar.direct.items() if function.occupancy}
+    least = bar.min_occupancy or min(occupancies.values())
+    base: dict[str, str] = {}
+    if bar.min_occupancy and least < max(occupancies.values()):
+        base[levers.WAVES] = f"{least},{least}"
+    groups: list[levers.Settings] = []
+    if values.pop(levers.VGPR_FORM, None) and cpu.unified_agprs and least == 1:
+        groups.append({levers.VGPR_FORM: "false", levers.AGPR_ALLOC: str(BANK_SIZE)})
+        if major_version(toolchain) < _FIRST_TO_SELECT_VGPR_FORM:
+            base[levers.VGPR_FORM] = "true"
+    space = Space(values, [*({name: value} for name, value in base.items()), *groups])
+
+    if Action.RESUME not in toolchain.actions:
+        return _without_mir(space, f"{toolchain.identity} cannot resume MIR, as llc and Triton 3.9 can")
+    if not cpu.unified_agprs:
+        return _without_mir(space, "they are made for gfx90a, gfx942 and gfx950")
+    if budget < _LEAST_COMPILES_FOR_MIR:
+        return _without_mir(space, f"they need a budget of {_LEAST_COMPILES_FOR_MIR} compiles")
+    space = replace(space, compiles=1)
+    try:
+        kernels, lost_fence_hints = trials.survey(base)
+    except Exception as error:  # the settings can still be searched
+        return _without_mir(space, explain(error))
+    if not kernels:
+        return _without_mir(space, "the MIR has whole-wave code or bundles")
+    notes = []
+    if skipped := sorted(occupancies.keys() - kernels.keys()):
+        notes.append(f"Not edited, for their whole-wave code or bundles: {', '.join(skipped)}.")
+    if lost_fence_hints:
+        notes.append(
+            "This LLVM cannot read its own address-space hints on fences back from MIR. "
+            "Builds through MIR go without them and may wait more: compare the waits."
+        )
+    round_trip = Plan().with_settings(base).with_kernels(dict.fromkeys(kernels, KernelPlan()))
+    return replace(space, round_trip=round_trip, kernels=kernels, notes=notes)
+
+
+def _without_mir(space: Space, reason: str) -> Space:
+    return replace(
+        space,
+        notes=[f"Only settings were searched. AGPR pins and the other MIR edits were left out: {reason}."],
+    )

@@ -1,0 +1,60 @@
+"""`tune --check`: a build must give the bits that the direct compile gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hotloop.amd.code import image
+from hotloop.amd.emulate import comparison, launch
+from hotloop.amd.emulate.execution import execute
+from hotloop.amd.emulate.faults import FaultKind
+from hotloop.base.errors import HotloopError
+from hotloop.base.files import StrPath, protect
+from hotloop.commands.tune.builder import Builder
+from hotloop.commands.tune.output import OutputFolder
+from hotloop.commands.tune.result import Check
+from hotloop.llvm.experiment.round_trip import Rejected
+
+
+class Reference:
+    """The direct compile's run of one launch. It is made first, so that no search is lost to a bad launch."""
+
+    def __init__(self, file: StrPath, builder: Builder, folder: OutputFolder | None) -> None:
+        self._launch, self._direct = launch.read(file), builder.direct[0]
+        protect(self._launch.files, folder.files if folder else ())
+        self._run = run = execute(
+            image.of_assembly(f"{builder.subject.name}, compiled directly", self._direct), self._launch
+        )
+        if run.faults:
+            raise HotloopError(
+                f"makes the direct compile fault at {run.faults[0]}",
+                file=file,
+                fix="Give it fewer trips."
+                if run.faults[0].kind is FaultKind.STEP_LIMIT
+                else "Check its sizes and lds_bytes. `hotloop run` says more.",
+            )
+        self.shows_nothing = comparison.shows_nothing(self._launch, run)
+        self.check = Check(launch=str(file), kernel=run.kernel, outputs=run.outputs, warnings=run.warnings)
+
+    def require_same(self, assembly: str) -> None:
+        if assembly == self._direct:
+            return
+        try:
+            run = execute(image.of_assembly("the candidate", assembly), self._launch)
+        except HotloopError as error:
+            raise Rejected(f"its values cannot be checked: {error.cause}") from error
+        if run.faults:
+            raise Rejected(f"with {self.check.launch} it faults at {run.faults[0]}")
+        for output in comparison.compare(self._launch, self._run, run).outputs:
+            if not output.agreement.identical:
+                most = output.agreement.max_abs_difference
+                raise Rejected(f"with {self.check.launch} it changes {output}, by up to {most:.3g}")
+
+
+def references(files: Sequence[StrPath], builder: Builder, folder: OutputFolder | None) -> list[Reference]:
+    """A launch that skips every loop may stand beside one that does not."""
+    found = [Reference(file, builder, folder) for file in files]
+    for check in (each.check for each in found):
+        if all(each.shows_nothing for each in found if each.check.kernel == check.kernel):
+            raise HotloopError(f"would show nothing. {' '.join(check.warnings)}", file=check.launch)
+    return found

@@ -1,0 +1,1 @@
+"""`verify`: whether kernels declare all that they reach."""

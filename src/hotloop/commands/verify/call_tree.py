@@ -1,0 +1,125 @@
+"""All the code that a kernel can reach in a code object, and the most that any of it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import rustworkx
+
+from hotloop.amd.code.code_object import CodeObject
+from hotloop.amd.code.program import Instruction
+from hotloop.amd.isa.processors import processor
+from hotloop.commands.verify.machine_code import Code, Usage
+
+Path = tuple[str, ...]  # of calls, from the kernel
+
+
+@dataclass(slots=True)
+class Reach:
+    most: dict[str, tuple[int, Path]] = field(default_factory=dict)
+    lds_offsets: set[int] = field(default_factory=set)
+    unbounded: tuple[str, Path] | None = None  # why its stack has no bound
+    without_lds: Path = ()
+    doubts: list[str] = field(default_factory=list)
+
+
+class CallTree:
+    def __init__(self, image: CodeObject, instructions: Mapping[int, Instruction]) -> None:
+        self._image = image
+        self._kernels = {descriptor.entry: descriptor for descriptor in image.descriptors.values()}
+        is_wave32 = any(descriptor.is_wave32 for descriptor in self._kernels.values())
+        unit = 1 if processor(image.program.cpu).scratch_instructions else 32 if is_wave32 else 64
+        self._code = Code(image, instructions, unit)
+        self._usages: dict[int, Usage] = {}
+
+    def reach(self, entry: int) -> Reach:
+        paths: dict[int, Path] = {entry: (self._name(entry),)}
+        order = [entry]
+        for address in order:
+            for callee, _ in self._callees(address):
+                if callee not in paths:
+                    paths[callee] = (*paths[address], self._name(callee))
+                    order.append(callee)
+        reach = Reach()
+        uses_vcc = any(self._usage(address).uses_vcc for address in order)
+        for address, path in paths.items():
+            usage = self._usage(address)
+            figures = {
+                "vgpr": usage.registers["v"],
+                "agpr": usage.registers["a"],
+                "sgpr": usage.registers["s"] + 2 * uses_vcc,
+                "lds_bytes": max((end for _, end in usage.lds), default=0),
+            }
+            reach.most |= {
+                name: (n, path) for name, n in figures.items() if n > reach.most.get(name, (-1,))[0]
+            }
+            reach.lds_offsets.update(offset for offset, _ in usage.lds)
+            if usage.traps_first and usage.lds:
+                reach.without_lds = reach.without_lds or path
+            if (usage.stack_varies and (usage.calls or path[1:])) or any(
+                call.depth is None for call in usage.calls.values()
+            ):
+                reach.unbounded = reach.unbounded or ("moves the stack by an amount that varies", path)
+            if usage.unreadable is not None:
+                reach.doubts.append(
+                    f"{path[-1]} reaches {usage.unreadable:#x}, where there is no known instruction."
+                )
+            if any(call.target is None for call in usage.calls.values()) and not self._taken:
+                reach.doubts.append(
+                    f"{path[-1]} calls through a pointer, and no function's address is taken."
+                )
+            undefined = (call.target for call in usage.calls.values() if isinstance(call.target, str))
+            reach.doubts += (
+                f"{path[-1]} calls {name}, which is not in this code object." for name in undefined
+            )
+        self._add_stack(reach, paths)
+        return reach
+
+    def _add_stack(self, reach: Reach, paths: Mapping[int, Path]) -> None:
+        """Calls within a cycle are left out. A cycle that grows the stack has no bound."""
+        addresses = list(paths)
+        places = {address: place for place, address in enumerate(addresses)}
+        graph: rustworkx.PyDiGraph[int, None] = rustworkx.PyDiGraph()
+        graph.add_nodes_from(addresses)
+        graph.add_edges_from_no_data([(places[a], places[b]) for a in addresses for b, _ in self._callees(a)])
+        deepest: dict[int, tuple[int, Path]] = {}
+        for component in rustworkx.strongly_connected_components(graph):  # callees come first
+            inside = {addresses[place] for place in component}
+            for address in inside:
+                options: list[tuple[int, Path]] = [(self._usage(address).stack_bytes, ())]
+                for callee, depth in self._callees(address):
+                    if callee not in inside:
+                        options.append((depth + deepest[callee][0], deepest[callee][1]))
+                    elif depth:
+                        reach.unbounded = reach.unbounded or ("may be recursive", paths[address])
+                size, below = max(options, key=lambda option: option[0])
+                deepest[address] = size, (self._name(address), *below)
+        reach.most["scratch_bytes"] = deepest[addresses[0]]
+
+    def _callees(self, address: int) -> Iterator[tuple[int, int]]:
+        """Each with the depth of the stack at the call."""
+        for target, depth in dict.fromkeys(self._usage(address).calls.values()):
+            targets = (
+                self._taken if target is None else [target] if isinstance(target, int) and target else []
+            )
+            yield from ((each, depth or 0) for each in targets)
+
+    @cached_property
+    def _taken(self) -> list[int]:
+        """Where a pointer may lead: to functions whose address is stored, or formed and not just called."""
+        found = {target for target in self._image.pointers.values() if isinstance(target, int)}
+        for address in self._image.functions:
+            usage = self._usage(address)
+            called = {call.target for call in usage.calls.values()}
+            found |= usage.escaping | (usage.addresses - called)
+        return sorted(found & self._image.functions.keys() - self._kernels.keys())
+
+    def _usage(self, address: int) -> Usage:
+        if address not in self._usages:
+            self._usages[address] = self._code.usage(address, is_kernel=address in self._kernels)
+        return self._usages[address]
+
+    def _name(self, address: int) -> str:
+        return self._image.functions.get(address, (f"the function at {address:#x}",))[0]

@@ -1,1 +1,0 @@
-"""How files are spelled. No layer above this one matches patterns against IR or assembly."""

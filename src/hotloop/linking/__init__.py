@@ -1,1 +1,0 @@
-"""`summary`, `link` and `verify`: programs of many modules."""

@@ -1,0 +1,1 @@
+"""LLVM: its file formats, its toolchains, and experiments with them."""

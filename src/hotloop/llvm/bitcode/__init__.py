@@ -1,0 +1,1 @@
+"""LLVM's bitcode, and the AMDGPU summary in it."""

@@ -1,0 +1,1 @@
+"""LLVM IR as text: facts, and edits that leave all other bytes as they were."""

@@ -1,0 +1,1 @@
+"""LLVM's machine IR, and analyses of it."""

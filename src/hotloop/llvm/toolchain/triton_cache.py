@@ -1,0 +1,84 @@
+"""Triton's cache: a folder for each compile, with the kernel at each stage and its metadata."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotloop.base import content
+from hotloop.base.errors import HotloopError
+from hotloop.base.fields import Fields
+from hotloop.base.files import StrPath, below, read_bytes
+from hotloop.base.text import decode
+
+ASSEMBLY, CODE_OBJECT, IR = ".amdgcn", ".hsaco", ".llir"
+APPLIED = "hotloop_recipe"  # the field that `use_recipes` adds to the metadata
+_OPTIONS = ("num_warps", "num_stages", "waves_per_eu")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Metadata:
+    """What a kernel's IR and assembly do not record."""
+
+    kernel: str
+    cpu: str | None  # None if it is not for an AMD GPU
+    version: str  # of Triton
+    fp_fusion: bool
+    dynamic_lds: int
+    options: str  # those that tell the builds of one kernel apart
+    recipe: str | None  # that was applied
+
+
+def folder() -> Path:
+    home = Path(os.environ.get("TRITON_HOME") or Path.home())
+    return Path(os.environ.get("TRITON_CACHE_DIR") or home / ".triton/cache")
+
+
+def beside(file: StrPath) -> Metadata | None:
+    """From the JSON file of the same stem, if there is one and Triton wrote it."""
+    path = Path(f"{os.path.splitext(file)[0]}.json")  # noqa: PTH122
+    try:
+        if not path.is_file():
+            return None
+        fields = Fields.parse(content.read(path), "Triton's metadata")
+        target = fields.object("target")
+        return Metadata(
+            kernel=fields.get("name", str),
+            cpu=target.get("arch", str) if target.get("backend", str) == "hip" else None,
+            version=fields.get("triton_version", str),
+            fp_fusion=fields.get("enable_fp_fusion", bool),
+            dynamic_lds=max(fields.get("shared", int), 0),
+            options=" ".join(f"{name}={value}" for name in _OPTIONS if (value := fields.get(name, int, 0)))
+            + " enable_fp_fusion=False" * (not fields.get("enable_fp_fusion", bool)),
+            recipe=fields.get(APPLIED, str, "") or None,
+        )
+    except (HotloopError, OSError):
+        return None
+
+
+def stock_assembly(file: StrPath) -> str | None:
+    """What Triton itself made of the IR in an entry."""
+    path, made = Path(file).with_suffix(ASSEMBLY), beside(file)
+    return (
+        decode(read_bytes(path))
+        if made and not made.recipe and path.is_file() and path.stat().st_size
+        else None
+    )
+
+
+def is_entry(path: StrPath) -> bool:
+    """Whether it is a folder with the IR of one kernel, and no other."""
+    found = [file for files in below(path) for file in files if file.suffix == IR]
+    return len(found) == 1 and found[0].parent == Path(path)
+
+
+def ir_of(path: StrPath) -> StrPath:
+    """An entry's IR. A file stays as it is."""
+    if path == "-" or not Path(path).is_dir():
+        return path
+    if not is_entry(path):
+        raise HotloopError(
+            "is a folder, and not one entry of Triton's cache", file=path, fix="Give one kernel."
+        )
+    return next(file for file in next(below(path)) if file.suffix == IR)

@@ -1,1 +1,0 @@
-"""`hotloop stats`, `hotloop diff` and `hotloop doctor`."""

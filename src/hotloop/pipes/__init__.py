@@ -1,1 +1,0 @@
-"""`sync`: proving the synchronisation of Ascend kernels, and removing vector barriers."""

@@ -1,1 +1,0 @@
-"""Hardware facts, as tables."""

@@ -1,1 +1,0 @@
-"""Whole folders of kernels: which lose the most, and tuning those."""

@@ -1,0 +1,214 @@
+"""Small kernels in assembly, each with one thing wrong or one thing that only looks wrong."""
+
+import numpy as np
+import pytest
+
+import hotloop
+from formulas import Case
+from helpers import compiled, hotloop_command, run, write
+from hotloop.llvm.toolchain.base import Action
+
+# The body starts on line 10, with the buffer in s[2:3] and each lane's offset in v1. It leaves its result in v2.
+KERNEL = """.amdgcn_target "amdgcn-amd-amdhsa--{cpu}"
+.text
+.globl k
+.p2align 8
+.type k,@function
+k:
+  s_load_dwordx2 s[2:3], s[0:1], 0x0
+  v_lshlrev_b32_e32 v1, 2, v0
+  s_waitcnt lgkmcnt(0)
+{body}
+  global_store_dword v1, v2, s[2:3]
+  s_endpgm
+.section .rodata
+.p2align 6
+.amdhsa_kernel k
+  .amdhsa_user_sgpr_kernarg_segment_ptr 1
+  .amdhsa_kernarg_size 8
+  .amdhsa_group_segment_fixed_size 512
+  .amdhsa_private_segment_fixed_size 16
+  .amdhsa_enable_private_segment 1
+  .amdhsa_next_free_vgpr 16
+  .amdhsa_next_free_sgpr 12
+  .amdhsa_accum_offset 12
+.end_amdhsa_kernel
+"""
+VALUES = np.arange(100, 228, dtype=np.int32)
+MFMA = "v_mov_b64_e32 v[4:5], 0; s_nop 1; v_mfma_f32_16x16x16_f16 a[0:3], v[4:5], v[4:5], 1.0"
+RESOURCE = "s_mov_b32 s4, s2; s_and_b32 s5, s3, 0xffff; s_mov_b32 s6, 40; s_mov_b32 s7, 0x27000"
+LOAD = "global_load_dword v2, v1, s[2:3]"
+
+
+@pytest.fixture
+def files(embedded, tmp_path):
+    """The assembler accepts each."""
+
+    def make(body, cpu="gfx942", block=128):
+        text = KERNEL.format(body=body.replace("; ", "\n"), cpu=cpu)
+        run(embedded, Action.LINK, text, cpu)
+        return write(tmp_path / "k.s", text), Case([VALUES], {}, block=block).write(tmp_path)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "line", "words"),
+    [
+        ("v_add_u32_e32 v2, v0, v3", "unwritten", 10, "reads v3"),
+        ("v_mov_b32_e32 v4, v5; v_add_u32_e32 v2, s9, v0", "unwritten", 11, "reads s9"),
+        ("v_sub_u32_e32 v2, v3, v4", "unwritten", 10, "reads v3"),
+        ("s_cmp_gt_i32 s9, 0; s_cselect_b32 s4, 1, 2; v_mov_b32_e32 v2, s4", "unwritten", 10, "reads s9"),
+        (
+            "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 0; s_getreg_b32 s4, hwreg(HW_REG_MODE, 4, 2); v_mov_b32_e32 v2, s4",
+            "wait-states",
+            11,
+            "needs 2 wait states",
+        ),
+        ("v_max_f32_e32 v2, 1.0, v3", "unwritten", 10, "reads v3"),
+        ("s_mov_b64 exec, 15; v_mov_b32_e32 v2, 1; s_mov_b64 exec, -1", "unwritten", 13, "reads v2"),
+        ("ds_read_b32 v2, v1; s_waitcnt lgkmcnt(0)", "unwritten", 10, "LDS that was never written"),
+        ("scratch_load_dword v2, off, off; s_waitcnt vmcnt(0)", "unwritten", 10, "scratch that was never"),
+        (LOAD, "waitcnt", 11, "vmcnt(0) for the load at line 10"),
+        (f"{LOAD.replace('v2', 'v3')}; {LOAD}; s_waitcnt vmcnt(1)", "waitcnt", 13, "reads v2"),
+        (f"{LOAD}; v_mov_b32_e32 v2, 1", "waitcnt", 11, "overwrites v2"),
+        (
+            "s_load_dword s4, s[2:3], 0; s_load_dword s5, s[2:3], 4; s_waitcnt lgkmcnt(1); v_mov_b32_e32 v2, s4",
+            "waitcnt",
+            13,
+            "lgkmcnt(0)",
+        ),
+        (
+            "s_mov_b32 m0, 0; v_and_b32_e32 v3, 255, v1; global_load_lds_dword v1, s[2:3]; ds_read_b32 v2, v3; s_waitcnt lgkmcnt(0)",
+            "waitcnt",
+            13,
+            "LDS before",
+        ),
+        (f"{MFMA}; s_nop 5; v_accvgpr_read_b32 v2, a0", "wait-states", 14, "needs 7 wait states"),
+        ("v_mov_b32_e32 v2, v0; v_mov_b32_dpp v2, v2 row_mirror", "wait-states", 11, "needs 2 wait states"),
+        (
+            "v_mov_b32_e32 v12, 1; v_mov_b32_e32 v2, 1",
+            "registers",
+            10,
+            "uses v12, and the descriptor declares 12 VGPRs",
+        ),
+        ("v_accvgpr_write_b32 a4, 1; v_mov_b32_e32 v2, 1", "registers", 10, "declares 4 AGPRs"),
+        ("s_mov_b32 s12, 1; v_mov_b32_e32 v2, 1", "registers", 10, "declares 12 SGPRs"),
+        ("scratch_store_dword off, v0, off offset:16", "scratch", 10, "at 16; the descriptor declares 16"),
+        ("ds_write_b32 v1, v0 offset:4", "lds", 10, "at 512; the descriptor declares 512"),
+        ("global_store_dword v1, v0, s[2:3] offset:4", "address", 10, "offset 512 of argument 0"),
+        ("s_trap 2", "trap", 10, "traps"),
+        (".Lagain:; s_branch .Lagain", "step-limit", 11, "after 500 steps"),
+    ],
+)
+def test_a_fault_has_its_kind_and_its_line(body, kind, line, words, files):
+    [fault] = hotloop.run(*files(body), max_steps=500).faults
+    assert (fault.kind, fault.line) == (kind, line) and words in fault.message
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("v_and_b32_e32 v2, 0, v3", 0),
+        ("v_mov_b32_e32 v4, v3; v_sub_u32_e32 v2, v4, v3", 0),
+        ("v_mov_b32_e32 v2, /* five */ 5; /* v_mov_b32_e32 v2, 6 */", 5),
+        (
+            "s_mov_b32 m0, 0; s_set_gpr_idx_on 3, gpr_idx(DST); s_set_gpr_idx_off; v_mov_b32_e32 v2, m0",
+            0x8003,
+        ),
+        (
+            "v_cvt_f16_u16_e32 v3, v0; v_mov_b32_e32 v4, 0x3c00; v_mov_b32_e32 v2, 0; s_nop 1; v_dot2c_f32_f16_dpp v2, v3, v4 row_mirror; s_nop 2",
+            np.float32(np.arange(128) ^ 15).view(np.int32),
+        ),
+        ("v_mov_b32_e32 v4, v5; v_mov_b32_e32 v2, 7", 7),
+        (f"{LOAD}; global_store_dword v1, v0, s[2:3]; s_waitcnt vmcnt(1)", VALUES),
+        (f"{MFMA}; s_nop 6; v_accvgpr_read_b32 v2, a0", 0x3F800000),
+        (
+            f"{RESOURCE}; buffer_load_dword v2, v1, s[4:7], 0 offen; s_waitcnt vmcnt(0)",
+            VALUES * (VALUES < 110),
+        ),
+        # The second wave takes another path to the barrier, and then reads what the first wrote.
+        (
+            "v_cmp_gt_u32_e32 vcc, 64, v0; s_cbranch_vccz .Lmeet; ds_write_b32 v1, v0; s_waitcnt lgkmcnt(0); .Lmeet:; s_barrier; "
+            "v_and_b32_e32 v3, 255, v1; ds_read_b32 v2, v3; s_waitcnt lgkmcnt(0)",
+            np.arange(128) % 64,
+        ),
+    ],
+)
+def test_what_is_right_has_no_fault(body, expected, files):
+    result = hotloop.run(*files(body))
+    assert result.faults == () and (result.buffers[0] == expected).all()
+
+
+def test_gfx950_needs_one_more_wait_state(files):
+    [fault] = hotloop.run(*files(f"{MFMA}; s_nop 6; v_accvgpr_read_b32 v2, a0", "gfx950")).faults
+    assert "needs 8 wait states" in fault.message
+
+
+def test_instructions_count_once_for_each_wave(files):
+    body = "v_mov_b32_e32 v2, 3; scratch_store_dwordx2 off, v[0:1], off; scratch_load_dword v3, off, off"
+    executed = hotloop.run(*files(body)).executed
+    assert (executed.instructions, executed.moves, executed.classes["scratch"]) == (16, 2, 4)
+    assert (executed.scratch_bytes_stored, executed.scratch_bytes_loaded) == (16, 8)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("v_cubeid_f32 v2, v0, v0, v0", "v_cubeid_f32 is not"),
+        ("v_add_f32_e64 v2, v0, v0 mul:2", "v_add_f32_e64 with mul"),
+        ("v_mov_b32_e32 v2, 8 +4", "v_mov_b32_e32 with +4"),
+        (".long 0x7e040285", "gives an instruction as raw bytes"),
+        (".fill 1, 4, 0x7e040285", "gives an instruction as raw bytes"),
+        (".set n, 1; v_mov_b32_e32 v2, n; .set n, 2", "v_mov_b32_e32: gives n several values"),
+    ],
+)
+def test_what_is_not_implemented_is_never_skipped(body, words, files, tmp_path):
+    kernel, launch = files(body)
+    done = hotloop_command("run", kernel, "--launch", launch, "--out", tmp_path / "out")
+    assert (
+        done.returncode == 3
+        and f"k.s:{10 + body.startswith('.set')}: {words}" in done.stderr
+        and not (tmp_path / "out").exists()
+    )
+
+
+def test_the_command_writes_each_buffer_and_exits_with_1_on_a_fault(files, tmp_path):
+    kernel, launch = files("v_mov_b32_e32 v2, 5")
+    assert hotloop_command("run", kernel, "--launch", launch, "--out", tmp_path / "out").returncode == 0
+    assert np.load(tmp_path / "out/arg0.npy").tolist() == [5] * 128
+    done = hotloop_command("run", files(LOAD)[0], "--launch", launch)
+    assert done.returncode == 1 and "line 11" in done.stdout
+
+
+@pytest.mark.parametrize("body", [".if 0; s_trap 2; .endif", "/*; s_trap 2; */"])
+def test_text_that_only_an_assembler_can_read_is_refused(body, files):
+    with pytest.raises(hotloop.HotloopError, match="cannot be told from the text") as caught:
+        hotloop.run(*files(body))
+    assert caught.value.line == 10
+
+
+def test_only_what_is_stored_counts_as_output(files, tmp_path):
+    def compared(*bodies):
+        a, launch = files(bodies[0], block=4)
+        return hotloop.equiv(a.rename(tmp_path / "a.s"), files(bodies[1], block=4)[0], launch)
+
+    assert compared("v_mov_b32_e32 v2, 0", "v_mov_b32_e32 v2, 0").verdict == "inconclusive"
+    [output] = compared("v_mov_b32_e32 v2, 10", "v_mov_b32_e32 v2, 11").outputs
+    assert (output.agreement.shape, output.agreement.snr_db) == ((4,), pytest.approx(20))
+    [warning] = compared("v_mov_b32_e32 v2, 1; s_barrier", "v_mov_b32_e32 v2, 1").warnings
+    assert "pass 1 and 0 barriers" in warning
+
+
+def test_nans_are_seen_in_the_bits_of_bf16(files, tmp_path):
+    kernel, _ = files("v_mov_b32_e32 v2, 0x7fc07fc0")
+    launch = Case([np.ones(256, np.uint16)], {}, block=128).write(tmp_path)
+    assert hotloop.equiv(kernel, kernel, launch).verdict == "inconclusive"
+
+
+def test_a_store_to_a_variable_is_named(embedded, tmp_path):
+    source = """target triple = "amdgcn-amd-amdhsa"
+        @last = protected addrspace(1) global i32 0
+        define amdgpu_kernel void @k(i32 %n) { store i32 %n, ptr addrspace(1) @last ret void }"""
+    kernel = write(tmp_path / "k.s", compiled(embedded, source, "gfx942"))
+    assert "own variables" in hotloop.run(kernel, Case([3], {}, block=64).write(tmp_path)).warnings[-1]
