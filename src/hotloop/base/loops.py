@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import rustworkx
 
+from hotloop.base.flow import reachable
+
 
 @dataclass(frozen=True, slots=True)
 class Loop:
@@ -22,12 +24,11 @@ def find_loops(successors: Mapping[int, Sequence[int]], entry: int) -> list[Loop
     its header. For reducible graphs these are the natural loops; unlike a search for back edges, this also
     finds the cycles with two entries that branch folding can leave.
     """
-    whole, node = _graph(successors, successors)
-    reachable = frozenset(whole[index] for index in (node[entry], *rustworkx.descendants(whole, node[entry])))
+    blocks = reachable([entry], successors.__getitem__)
+    whole, node = _graph(blocks, successors)
 
     def is_entry(block: int, members: frozenset[int]) -> bool:
-        sources = whole.predecessors(node[block])
-        return block == entry or any(source in reachable and source not in members for source in sources)
+        return block == entry or not members.issuperset(whole.predecessors(node[block]))
 
     def components(blocks: frozenset[int], depth: int) -> list[Loop]:
         region, _ = _graph(blocks, successors)
@@ -41,7 +42,7 @@ def find_loops(successors: Mapping[int, Sequence[int]], entry: int) -> list[Loop
         return sorted(loops, key=lambda loop: loop.header, reverse=True)
 
     nest = []
-    pending = components(reachable, 1)
+    pending = components(frozenset(blocks), 1)
     while pending:
         loop = pending.pop()
         nest.append(loop)

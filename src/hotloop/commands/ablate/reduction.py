@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from hotloop.base.flow import solve
 from hotloop.commands.ablate import sites
 from hotloop.llvm.ir import ir_body, respell
 from hotloop.llvm.ir.ir_body import Body, Line
@@ -126,17 +127,10 @@ def _sliced(body: Body, start: Sequence[Line], depth: int) -> Body:
 
 
 def _within(start: Iterable[Line], edges: Mapping[Line, Sequence[Line]], depth: int) -> set[Line]:
-    left = dict.fromkeys(start, depth)
-    pending = list(left)
-    while pending:
-        line = pending.pop()
+    def flow(line: Line, left: int) -> Iterator[tuple[Line, int]]:
         for other in edges.get(line, ()):
-            steps = left[line] - (other.opcode not in ir_body.MOVES)
-            if (
-                other.opcode != "phi"
-                and other.opcode not in ir_body.TERMINATORS
-                and steps > left.get(other, -1)
-            ):
-                left[other] = steps
-                pending.append(other)
-    return set(left)
+            steps = left - (other.opcode not in ir_body.MOVES)
+            if other.opcode != "phi" and other.opcode not in ir_body.TERMINATORS and steps >= 0:
+                yield other, steps
+
+    return set(solve(dict.fromkeys(start, depth), flow, max))

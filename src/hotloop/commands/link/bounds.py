@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from hotloop.amd.isa.processors import Processor
 from hotloop.base.errors import about
+from hotloop.base.flow import solve
 from hotloop.commands.link.program import Node
 from hotloop.llvm.ir import bounds as names
 
@@ -74,18 +75,14 @@ def is_source(bound: Bound, node: Node) -> bool:
 
 
 def _solved(bound: Bound, functions: Sequence[Node]) -> dict[Node, Value | None]:
-    values = {node: _initial(bound, node) for node in functions if is_source(bound, node)}
-    sources, pending = set(values), deque(values)
-    while pending:
-        caller = pending.popleft()
+    sources = {node: _initial(bound, node) for node in functions if is_source(bound, node)}
+
+    def flow(caller: Node, value: Value | None) -> Iterator[tuple[Node, Value | None]]:
         for callee in (callee for callee in caller.callees if callee.is_code and callee not in sources):
-            merged = _merged(bound, values.get(callee, values[caller]), values[caller])
-            if bound.attribute == names.GROUPS:
-                merged = tuple(map(min, merged or bound.default, bound.own(callee)))
-            if callee not in values or merged != values[callee]:
-                values[callee] = merged
-                pending.append(callee)
-    return values
+            is_capped = bound.attribute == names.GROUPS
+            yield callee, tuple(map(min, value or bound.default, bound.own(callee))) if is_capped else value
+
+    return solve(sources, flow, partial(_merged, bound))
 
 
 def _initial(bound: Bound, node: Node) -> Value | None:

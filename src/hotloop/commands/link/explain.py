@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hotloop.base.errors import HotloopError
+from hotloop.base.flow import paths
 from hotloop.commands.link.bounds import Bound, Bounds, is_source
 from hotloop.commands.link.program import Node, Program
 from hotloop.commands.link.result import Reason
@@ -43,16 +44,11 @@ def _part(bounds: Bounds, bound: Bound, part: int, node: Node) -> int | None:
 def _path(bounds: Bounds, bound: Bound, part: int, node: Node) -> list[Node]:
     """The shortest, back through callers that have the same value."""
     value = _part(bounds, bound, part, node)
-    paths = [[node]]
-    seen = {node}
-    for path in paths:
-        first = path[0]
+    back = paths([node], lambda callee: (c for c in callee.callers if _part(bounds, bound, part, c) == value))
+    for first, path in back.items():
         caps = bound.attribute == names.GROUPS and bound.own(first)[part] == value != bound.default[part]
         if caps or is_source(bound, first):
-            return path
-        callers = [c for c in first.callers if c not in seen and _part(bounds, bound, part, c) == value]
-        seen.update(callers)
-        paths += ([caller, *path] for caller in callers)
+            return [*reversed(path)]
     return [node]
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hotloop.base.flow import solve
 from hotloop.commands.link.graph import Graph, Vertex
 from hotloop.llvm.ir import bounds as names
 
@@ -22,18 +23,13 @@ def propagate(graph: Graph) -> dict[Vertex, Needs]:
     for vertex in found:
         for callee in vertex.callees:
             callers[callee].append(vertex)
-    pending = list(found)
-    while pending:
-        unneeded, agprs = found[callee := pending.pop()]
-        for caller in callers[callee]:
-            old = found[caller]
-            new = Needs(
-                old.unneeded & unneeded, None if agprs is None or old.agprs is None else max(agprs, old.agprs)
-            )
-            if new != old:
-                found[caller] = new
-                pending.append(caller)
-    return found
+    return solve(found, lambda callee, needs: ((caller, needs) for caller in callers[callee]), _both)
+
+
+def _both(a: Needs, b: Needs) -> Needs:
+    return Needs(
+        a.unneeded & b.unneeded, None if a.agprs is None or b.agprs is None else max(a.agprs, b.agprs)
+    )
 
 
 def corrections(vertex: Vertex, needs: Needs) -> dict[str, str | None]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from hotloop.base.errors import HotloopError
+from hotloop.base.flow import reachable
 from hotloop.commands.link.inputs import Unit
 from hotloop.llvm.bitcode.bitcode import Symbol
 
@@ -50,7 +51,8 @@ class Program:
                     f"no module defines {name}, so it cannot be exported", fix="Give its mangled name."
                 )
             self.prevailing[name].escape = "is exported"
-        self._mark([node for nodes in self.nodes.values() for node in nodes.values() if self._is_root(node)])
+        roots = [node for nodes in self.nodes.values() for node in nodes.values() if self._is_root(node)]
+        reachable(roots, self._mark)
 
     @property
     def functions(self) -> list[Node]:
@@ -102,27 +104,25 @@ class Program:
         is_data = symbol.kind == "variable" and (is_visible or symbol.linkage == "appending")
         return is_data or symbol.kind == "kernel" or (node.name in self.exports and symbol.linkage != "local")
 
-    def _mark(self, pending: list[Node]) -> None:
-        while pending:
-            if (node := pending.pop()).is_live:
-                continue
-            node.is_live = True
-            if not node.is_code and node.symbol.linkage != "local":
-                pending += self._copies[node.name]  # lld is left to choose among these
-            for symbol, is_call in _uses(node):
-                # An alias stands for its own module's copy, even if another prevails.
-                own = self.nodes[node.unit].get(symbol.name) if node.symbol.kind == "alias" else None
-                if target := own or self.resolve(node.unit, symbol.name):
-                    target.is_shared |= target.unit is not node.unit
-                    pending.append(target)
-                    if is_call:
-                        node.callees.append(target)
-                        target.callers.append(node)
-                    elif not target.escape:
-                        how = "has the alias" if node.symbol.kind == "alias" else "has its address taken by"
-                        target.escape = f"{how} {node.name}"
-                elif _must_be_defined(symbol):
-                    self.undefined.setdefault(symbol.name, node)
+    def _mark(self, node: Node) -> Iterator[Node]:
+        """Make a node live, and give those that it keeps live."""
+        node.is_live = True
+        if not node.is_code and node.symbol.linkage != "local":
+            yield from self._copies[node.name]  # lld is left to choose among these
+        for symbol, is_call in _uses(node):
+            # An alias stands for its own module's copy, even if another prevails.
+            own = self.nodes[node.unit].get(symbol.name) if node.symbol.kind == "alias" else None
+            if target := own or self.resolve(node.unit, symbol.name):
+                target.is_shared |= target.unit is not node.unit
+                yield target
+                if is_call:
+                    node.callees.append(target)
+                    target.callers.append(node)
+                elif not target.escape:
+                    how = "has the alias" if node.symbol.kind == "alias" else "has its address taken by"
+                    target.escape = f"{how} {node.name}"
+            elif _must_be_defined(symbol):
+                self.undefined.setdefault(symbol.name, node)
 
 
 def _defines(symbol: Symbol) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import rustworkx
 
+from hotloop.base.flow import reachable
 from hotloop.base.loops import Loop, innermost
 from hotloop.commands.mfma import rules
 from hotloop.llvm.mir import mir
@@ -67,38 +68,30 @@ class Survey:
 
     def origins(self, user: Site, register: int | None) -> Iterator[Site]:
         """The instructions other than copies that make the value that `user` reads."""
-        pending, seen = [(user, register)], set()
-        while pending:
-            user, register = pending.pop()
-            for site in () if register is None else self.flow.definitions(user, register):
-                if site.opcode != "COPY":
-                    yield site
-                elif site not in seen:
-                    seen.add(site)
-                    pending.append((site, site.register(1)))
+
+        def makers(site: Site) -> list[Site]:
+            source = site.register(1) if site.opcode == "COPY" else None
+            return [] if source is None else self.flow.definitions(site, source)
+
+        first = () if register is None else self.flow.definitions(user, register)
+        return (site for site in reachable(first, makers) if site.opcode != "COPY")
 
     def consumers(self, accumulator: Accumulator) -> Iterator[Site]:
         """Whatever reads a value that its MFMAs made, other than to accumulate or to copy it."""
-        pending = [(mfma, mfma.register(0)) for mfma in reversed(accumulator.mfmas)]
-        followed, seen = set(), set(accumulator.mfmas)
-        while pending:
-            site, register = value = pending.pop()
-            if register is None or value in followed:
-                continue
-            followed.add(value)
-            for user in self.flow.uses(site, register):
-                if user.opcode == "COPY" and user.register(0) is not None:
-                    pending.append((user, user.register(0)))
-                elif user not in seen:
-                    seen.add(user)
-                    yield user
+
+        def holders(value: tuple[Site, int]) -> Iterator[tuple[Site, int]]:
+            site, register = value
+            yield from _results(user for user in self.flow.uses(*value) if user.opcode == "COPY")
             # Writing a part of the register leaves the rest of the value there.
-            pending += (
-                (later, register)
-                for later in self.flow.writers[register]
-                if any(part.subregister and not part.is_undef for part in later.instruction.defs)
-                and site in self.flow.definitions(later, register)
-            )
+            for later in self.flow.writers[register]:
+                is_partial = any(part.subregister and not part.is_undef for part in later.instruction.defs)
+                if is_partial and site in self.flow.definitions(later, register):
+                    yield later, register
+
+        values = reachable(_results(accumulator.mfmas), holders)
+        users = dict.fromkeys(user for value in values for user in self.flow.uses(*value))
+        others = (user for user in users if user.opcode != "COPY" or user.register(0) is None)
+        return (user for user in others if user not in accumulator.mfmas)
 
     def _accumulator(self, registers: frozenset[int], mfmas: Sequence[Site]) -> Accumulator:
         around = [loop for loop in self.loops if any(mfma.block in loop.blocks for mfma in mfmas)]
@@ -110,3 +103,7 @@ class Survey:
     def _carries(self, loop: Loop, register: int) -> bool:
         enters = self.liveness.live_in[loop.header] & self.liveness.set_of([register])
         return bool(enters) and any(site.block in loop.blocks for site in self.flow.writers[register])
+
+
+def _results(sites: Iterable[Site]) -> Iterator[tuple[Site, int]]:
+    return ((site, register) for site in sites if (register := site.register(0)) is not None)

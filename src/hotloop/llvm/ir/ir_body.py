@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
+from hotloop.base.flow import reachable
+from hotloop.llvm.ir.llvm_ir import SIGNATURE
+
 _SCALAR = r"(?:i\d+|half|bfloat|float|double|ptr(?: addrspace\(\d+\))?|void)"
 _TYPE = rf"(?:<\d+ x {_SCALAR}>|{_SCALAR}|\{{[^{{}}]*\}}|\[\d+ x [^\[\]]*\])"
 _TYPED = re.compile(rf"(?<![\w.%@]){_TYPE}(?![\w.])")
 _VECTOR = re.compile(r"<(\d+) x (.*)>")
 _NAME = r'%(?:[-\w.$]+|"[^"]*")'
 _NAMES = re.compile(rf'{_NAME}|"[^"]*"')
-_BODY = re.compile(r'^ *define [^@\n]*@("[^"]*"|[-\w.$]+)\((.*)\n((?:.*\n)*?) *\}', re.MULTILINE)
+_BODY = re.compile(rf"^ *define {SIGNATURE}\n((?:.*\n)*?) *\}}", re.MULTILINE)
 _LABEL = re.compile(r'\s*([-\w.$]+|"[^"]*"):(.*)')
 _HEAD = re.compile(rf"\s*(?:({_NAME}) = )?(?:(?:tail|musttail|notail) )?(#?\w+) ?")
 _CODE = re.compile(r'(?:[^";]++|"[^"]*")*')
@@ -239,7 +242,7 @@ class Body:
 
 def bodies(text: str) -> list[Body]:
     return [
-        Body(match[1], _parameters(match[2]), tuple(_lines(match[3])), match.span(3))
+        Body(match[2], _parameters(match[3]), tuple(_lines(match[4])), match.span(4))
         for match in _BODY.finditer(text)
     ]
 
@@ -253,12 +256,7 @@ def with_bodies(text: str, edited: Iterable[Body]) -> str:
 def needed(lines: Sequence[Line], roots: Iterable[Line]) -> list[Line]:
     """The labels, `roots`, and every instruction that those depend on."""
     made = {each.result: each for each in lines if each.result}
-    pending = list(roots)
-    kept = set(pending)
-    while pending:
-        sources = {made[name] for name in pending.pop().uses if name in made} - kept
-        kept |= sources
-        pending += sources
+    kept = set(reachable(roots, lambda each: (made[name] for name in each.uses if name in made)))
     return [each for each in lines if each.label or each in kept]
 
 
@@ -287,7 +285,7 @@ def without_dead(lines: Sequence[Line], candidates: Iterable[str]) -> list[Line]
 
 def definitions(text: str) -> dict[str, str]:
     """The whole text of each function, by its name."""
-    return {match[1].strip('"'): f"{match[0]}\n" for match in _BODY.finditer(text)}
+    return {match[2].strip('"'): f"{match[0]}\n" for match in _BODY.finditer(text)}
 
 
 def blocks(code: str) -> list[tuple[str, list[int]]]:

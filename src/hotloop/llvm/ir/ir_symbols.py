@@ -7,23 +7,29 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from hotloop.llvm.ir import ir_types
-from hotloop.llvm.ir.llvm_ir import STRING_ATTRIBUTE, end_of_parameters, escape, unescape
+from hotloop.llvm.ir.llvm_ir import (
+    GROUP,
+    NAME,
+    SIGNATURE,
+    STRING_ATTRIBUTE,
+    end_of_parameters,
+    escape,
+    unescape,
+)
 
-_NAME = r'@("[^"]*"|[-\w.$]+)'
 _LINKAGE = (
     r"(?:(private|internal|available_externally|linkonce(?:_odr)?|weak(?:_odr)?"
     r"|common|appending|extern_weak|external) )?"
     r"((?:dso_local |dso_preemptable )?(?:hidden |protected )?)"
 )
 _FUNCTION = re.compile(
-    rf"^(define|declare)((?: ![\w.]+ !\d+)*) {_LINKAGE}([^@\n]*){_NAME}\((.*)\n((?<=\{{\n)(?:.*\n)*?\}}\n)?",
+    rf"^(define|declare)((?: ![\w.]+ !\d+)*) {_LINKAGE}{SIGNATURE}\n((?<=\{{\n)(?:.*\n)*?\}}\n)?",
     re.MULTILINE,
 )
-_VARIABLE = re.compile(rf"^{_NAME} = {_LINKAGE}(.*)$", re.MULTILINE)
-_GROUP = re.compile(r"^attributes #(\d+) = \{(.*)\}$", re.MULTILINE)
+_VARIABLE = re.compile(rf"^{NAME} = {_LINKAGE}(.*)$", re.MULTILINE)
 _BEFORE_GROUP = re.compile(r"((?: (?:local_)?unnamed_addr)?(?: addrspace\(\d+\))?)(?: #(\d+))?(.*)")
 _COMDAT = re.compile(r',? comdat(?:\(\$(?:"[^"]*"|[^)]*)\))?(?=[ ,]|$)')
-_USE = re.compile(rf'{_NAME}(\()?|"[^"]*"')
+_USE = re.compile(rf'{NAME}(\()?|"[^"]*"')
 _INDIRECT_CALL = re.compile(
     r'^\s+(?:%\S+ = )?(?:\w*tail )?(?:call|invoke) (?![^@\n]*\basm\b)(?!.*@(?:"[^"]*"|[-\w.$]+)\()',
     re.MULTILINE,
@@ -33,7 +39,7 @@ _COUNTED = re.compile(r", i\d+ %")
 _LABEL = re.compile(r'\n(?:[-\w.$]+|"[^"]*"):')
 _LDS = re.compile(r"(?:\w+ )*addrspace\(3\) (?:externally_initialized )?(?:global|constant) (.*)")
 _ALIGNMENT = re.compile(r", align (\d+)")
-_ALIAS = re.compile(rf"(?:\w+ )*alias [^@]*{_NAME}")
+_ALIAS = re.compile(rf"(?:\w+ )*alias [^@]*{NAME}")
 _SUMMARY_LINE = re.compile(r"^\^\d+ = .*\n", re.MULTILINE)
 _ABSOLUTE = re.compile(r", !absolute_symbol !\d+")
 
@@ -63,7 +69,7 @@ class Edit:
 
 
 def definitions(text: str) -> Iterator[tuple[str, Definition]]:
-    groups = dict(_GROUP.findall(text))
+    groups = dict(GROUP.findall(text))
     for match in _FUNCTION.finditer(text):
         _, _, linkage, _, prefix, name, suffix, body = match.groups("")
         if body and linkage != "available_externally":
@@ -89,7 +95,7 @@ def definitions(text: str) -> Iterator[tuple[str, Definition]]:
 
 def edited(text: str, edits: Mapping[str, Edit]) -> str:
     """Without its summary, which would no longer be true."""
-    groups = dict(_GROUP.findall(text))
+    groups = dict(GROUP.findall(text))
     # LLVM puts dynamic LDS after the static LDS of the function that names it, whatever address it is given.
     # It takes any variable of no size to be dynamic, though another module may define it.
     in_functions = {

@@ -12,20 +12,23 @@ from functools import cached_property
 from pathlib import PurePath
 
 from hotloop.amd.code.program import SourceLine
+from hotloop.base.flow import reachable
 
-_NAME = r'@("[^"]*"|[-\w.$]+)'
+NAME = r'@("[^"]*"|[-\w.$]+)'
+# The rest of a `define` or `declare` line: what precedes the name, the name, and what follows its bracket.
+SIGNATURE = rf"([^@\n]*){NAME}\((.*)"
 _TRIPLE = re.compile(r'^ *target triple = "([^"]*)"', re.MULTILINE)
 _VERSIONED_ARCH = re.compile(r"amdgpu(\d+)\.(\w)(\w)-")
-_DEFINE = re.compile(rf"^ *define ([^@\n]*){_NAME}\((.*)$", re.MULTILINE)
+_DEFINE = re.compile(rf"^ *define {SIGNATURE}", re.MULTILINE)
 _END_OF_BODY = re.compile(r"^ *\}$", re.MULTILINE)
-_GROUP = re.compile(r"^ *attributes #(\d+) = \{(.*)\}[^}\n]*$", re.MULTILINE)
+GROUP = re.compile(r"^ *attributes #(\d+) = \{(.*)\}[^}\n]*$", re.MULTILINE)
 _GROUP_USE = re.compile(r" #(\d+)\b")
 STRING_ATTRIBUTE = re.compile(r'"([^"]+)"(?:="([^"]*)")?')
 _READS_ONLY = re.compile(r"\b(?:readnone|readonly|memory\((?:none|read)\))")
 _IDENT = re.compile(r'!\{!"([^"]*clang version (\d+\.\d+\.\d+)[^"]*)"\}')
 _METADATA = re.compile(r"^ *(!\d+) = (?:distinct )?(!DI.*)$", re.MULTILINE)
 _VISIBLE_VARIABLE = re.compile(
-    rf"^{_NAME} = (?!.*\b(?:private|internal|external|linkonce\w*|appending) ).*?(?:addrspace\((\d+)\) .*?)?"
+    rf"^{NAME} = (?!.*\b(?:private|internal|external|linkonce\w*|appending) ).*?(?:addrspace\((\d+)\) .*?)?"
     r"\b(?:global|constant) ",
     re.MULTILINE,
 )
@@ -93,7 +96,7 @@ class Module:
 
     @cached_property
     def _groups(self) -> dict[int, str]:
-        return {int(number): body for number, body in _GROUP.findall(self.text)}
+        return {int(number): body for number, body in GROUP.findall(self.text)}
 
     def attributes(self, definition: Definition) -> dict[str, str]:
         inline = definition.suffix.rpartition(")")[2]
@@ -227,12 +230,7 @@ class Module:
         """Without the declarations, attribute groups and metadata that no function needs."""
         top = {match[1] or match[2] or match[3]: match[0] for match in _TOP_LEVEL.finditer(self.text)}
         rest = _TOP_LEVEL.sub("", self.text)
-        used: set[str] = set()
-        pending = [rest]
-        while pending:
-            for name in set(_REFERENCE.findall(pending.pop())) & top.keys() - used:
-                used.add(name)
-                pending.append(top[name])
+        used = set(reachable(_REFERENCE.findall(rest), lambda name: _REFERENCE.findall(top.get(name, ""))))
         kept = _TOP_LEVEL.sub(lambda m: m[0] if (m[1] or m[2] or m[3]) in used else "", self.text)
         return re.sub(r"\n{3,}", "\n\n", re.sub(r"^;.*\n", "", kept, flags=re.MULTILINE))
 

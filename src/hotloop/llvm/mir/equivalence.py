@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from hotloop.base.flow import reachable
 from hotloop.llvm.mir import machine_opcodes as opcodes
 from hotloop.llvm.mir import mir
 from hotloop.llvm.mir.execution_mask import narrowed_blocks
@@ -102,7 +103,7 @@ class _Evaluation:
     def __init__(self, function: mir.Function) -> None:
         self.function = function
         self.entry = function.blocks[0].number
-        self.predecessors: dict[int, list[int]] = defaultdict(list)
+        self.predecessors = function.predecessors()
         self.writers: dict[Place, list[int]] = defaultdict(list)
         self.exits: dict[int, dict[Place, Value]] = {}
         self.resolved: dict[_Incoming, tuple[_Node, int]] = {}
@@ -112,8 +113,6 @@ class _Evaluation:
             self.exits[block.number] = _BlockRun(function, block, block.number in narrowed).values
             for place in self.exits[block.number]:
                 self.writers[place].append(block.number)
-            for successor in block.successors:
-                self.predecessors[successor].append(block.number)
 
     def on_exit(self, block: int, place: Place) -> Value:
         return self.exits[block].get(place) or _Incoming(block, place)
@@ -144,19 +143,10 @@ class _Evaluation:
         writers = self.writers[place]
         key = (block, *writers)
         if key not in self.reaching:
-            found: set[int | None] = set()
-            self.reaching[key] = found
-            pending, seen = [block], {block}
-            while pending:
-                current = pending.pop()
-                if current == self.entry:
-                    found.add(None)
-                for predecessor in self.predecessors[current]:
-                    if predecessor in writers:
-                        found.add(predecessor)
-                    elif predecessor not in seen:
-                        seen.add(predecessor)
-                        pending.append(predecessor)
+            passed = reachable([block], lambda b: (p for p in self.predecessors[b] if p not in writers))
+            self.reaching[key] = {p for b in passed for p in self.predecessors[b] if p in writers}
+            if self.entry in passed:
+                self.reaching[key].add(None)
         return self.reaching[key]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import reduce
 from operator import or_
 
+from hotloop.base.flow import solve
 from hotloop.llvm.mir import mir
 
 
@@ -22,23 +23,17 @@ class Liveness:
                 self._place[number] = size, kind.width
                 size += kind.width
 
-        self.live_in: dict[int, int] = {}
-        killed: dict[int, int] = {}
-        for block in function.blocks:
+        read_first, killed, predecessors = {}, {}, function.predecessors()
+        for block in reversed(function.blocks):
             live = kills = 0
             for instruction in reversed(block.instructions):
                 reads, writes = self.effect(instruction)
                 live = live & ~writes | reads
                 kills |= writes
-            self.live_in[block.number], killed[block.number] = live, kills
-
-        changed = True
-        while changed:
-            changed = False
-            for block in reversed(function.blocks):
-                live = self.live_in[block.number] | self.live_out(block) & ~killed[block.number]
-                changed |= live != self.live_in[block.number]
-                self.live_in[block.number] = live
+            read_first[block.number], killed[block.number] = live, kills
+        self.live_in = solve(
+            read_first, lambda b, live: ((p, live & ~killed[p]) for p in predecessors[b]), or_
+        )
 
     def live_out(self, block: mir.Block) -> int:
         return reduce(or_, (self.live_in[successor] for successor in block.successors), 0)

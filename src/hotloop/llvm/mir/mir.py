@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
@@ -236,6 +237,13 @@ class Function:
         kills = sum("killed" in use.flags for instruction in code for use in instruction.uses)
         early_or_late = any(i.opcode in ("PHI", "REG_SEQUENCE") or "renamable " in str(i) for i in code)
         return not early_or_late and kills <= len(code) // 4
+
+    def predecessors(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = defaultdict(list)
+        for block in self.blocks:
+            for successor in block.successors:
+                found[successor].append(block.number)
+        return found
 
     def vector_class(self, register: int) -> VectorClass | None:
         return vector_class(self.classes[register])

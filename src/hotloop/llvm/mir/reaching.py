@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
+from hotloop.base.flow import reachable
 from hotloop.llvm.mir import mir
 
 
@@ -35,10 +36,7 @@ class Reaching:
         self._local: dict[tuple[Site, int], Site] = {}
         self._last: dict[tuple[int, int], Site] = {}  # by block and register
         self._entering: dict[tuple[int, int], list[Site]] = {}
-        self._predecessors: dict[int, list[int]] = defaultdict(list)
-        for block in function.blocks:
-            for successor in block.successors:
-                self._predecessors[successor].append(block.number)
+        self._predecessors = function.predecessors()
         for site in self.sites:
             for register in {use.number for use in site.instruction.uses}:
                 self.users[register].append(site)
@@ -55,16 +53,11 @@ class Reaching:
         if local := self._local.get((user, register)):
             return [local]
         if (user.block, register) not in self._entering:
-            found = self._entering[user.block, register] = []
-            pending = list(self._predecessors[user.block])
-            seen = set(pending)
-            while pending:
-                block = pending.pop()
-                if last := self._last.get((block, register)):
-                    found.append(last)
-                else:
-                    pending += (earlier for earlier in self._predecessors[block] if earlier not in seen)
-                    seen.update(self._predecessors[block])
+            earlier, last = self._predecessors, self._last
+            blocks = reachable(earlier[user.block], lambda b: () if (b, register) in last else earlier[b])
+            self._entering[user.block, register] = [
+                last[b, register] for b in blocks if (b, register) in last
+            ]
         return self._entering[user.block, register]
 
     def uses(self, definition: Site, register: int) -> list[Site]:
