@@ -111,7 +111,7 @@ def hundred(folder: Path) -> None:
     for name, build in builds.items():
         cold = timed(partial(build, output))
         wrong = {problem.kernel for problem in hotloop.verify(output).problems}
-        size = sum(size for _, size in code_object.parse(output.read_bytes()).functions.values())
+        size = sum(size for _, size in code_object.CodeObject(output.read_bytes()).symbols.values())
         rows[name] = [*cold, *cold, size, len(wrong)]
     sources[-1].write_text(sources[-1].read_text().replace("+99.3f", "+99.7f"))
     bitcode(sources[-1], folder, "gfx942")

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from helpers import EXAMPLES, SHARED, hip_to_ir
+from helpers import EXAMPLES, SHARED, hip_to_ir, missing
 from hotloop.base.errors import HotloopError
 from hotloop.llvm.toolchain.discovery import Toolchains, major_version
 
@@ -36,8 +36,7 @@ def _toolchain(kind):
         except HotloopError:
             found = []
         if not found or (kind == "llvm" and len(found[0].actions) < 8):
-            stop = pytest.fail if os.environ.get("HOTLOOP_TEST_EVERY_TOOLCHAIN") else pytest.skip
-            stop("needs llvm-22 and lld-22" if kind == "llvm" else f"needs the {kind} toolchain")
+            missing("needs llvm-22 and lld-22" if kind == "llvm" else f"needs the {kind} toolchain")
         yield found[0]
 
 

@@ -1,7 +1,10 @@
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from hotloop.llvm.toolchain.base import Action, Job
 
@@ -10,6 +13,11 @@ EXAMPLES = ROOT / "examples"
 DATA = ROOT / "tests/data"
 SHARED = ROOT.parent / "shared"
 TRIPLE = 'target triple = "amdgcn-amd-amdhsa"\n'
+
+
+def missing(what):
+    """CI installs every tool, so there a missing one is a failure."""
+    (pytest.fail if os.environ.get("HOTLOOP_TEST_EVERY_TOOLCHAIN") else pytest.skip)(what)
 
 
 def hotloop_command(*arguments, **options):

@@ -73,6 +73,16 @@ def test_a_bundle_gives_the_module_for_one_target(flags, samples, tool):
         hotloop.stats(tool.folder / "two")
 
 
+def test_a_feature_picks_among_the_modules_for_one_processor(samples, tool):
+    targets = "--offload-arch=gfx90a:xnack+ --offload-arch=gfx90a:xnack-"
+    tool(f"HIP {targets} --offload-device-only add.hip -o features")
+    with pytest.raises(hotloop.HotloopError, match=r"is for gfx90a:xnack\+ and gfx90a:xnack-\nChoose"):
+        hotloop.stats(tool.folder / "features", mcpu="gfx90a")
+    for mcpu in ("gfx90a:xnack+", "gfx90a:xnack-", "gfx90a:sramecc+:xnack-"):
+        assert hotloop.stats(tool.folder / "features", mcpu=mcpu).cpu == "gfx90a"
+        assert not hotloop.verify(tool.folder / "features", mcpu=mcpu).problems
+
+
 @pytest.mark.parametrize(
     "flags", ["-d", "-d -l", "-d --symbolize-operands", "-D", "-d --disassembler-color=on"]
 )

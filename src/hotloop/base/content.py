@@ -72,17 +72,24 @@ def identify(data: bytes, name: str, mcpu: str | None = None, *, expected: str |
     except Foreign as error:
         raise HotloopError(f"is not {expected}", file=name) if expected else error from None
     targets = sorted({part.target for part in found if part.target})
-    chosen = [part for part in found if not (mcpu and part.target) or part.target.split(":")[0] == mcpu]
+    chosen = [part for part in found if not (mcpu and part.target) or _suits(part.target, mcpu)]
     if len(chosen) == 1:
         return replace(chosen[0], name=name)
-    if not chosen or (len(targets) > 1 and not mcpu):
-        which = f", not {mcpu}" * bool(mcpu)
+    if not chosen or len({part.target for part in chosen}) > 1:
+        which = "" if chosen else f", not {mcpu}"
         raise HotloopError(f"is for {' and '.join(targets)}{which}", file=name, fix="Choose with --mcpu.")
     raise HotloopError(
         f"holds {len(chosen)} {'modules' if targets else 'dumps'}",
         file=name,
         fix="Give one of them. `hotloop scan` ranks them all.",
     )
+
+
+def _suits(target: str, wanted: str) -> bool:
+    """Each is a processor with any features, such as gfx90a:xnack-. A feature that one leaves out is open."""
+    (cpu, *features), (wanted_cpu, *wanted_features) = target.split(":"), wanted.split(":")
+    opposites = {feature[:-1] + ("+" if feature.endswith("-") else "-") for feature in wanted_features}
+    return cpu == wanted_cpu and opposites.isdisjoint(features)
 
 
 def parts(data: bytes, name: str) -> list[Content]:

@@ -7,33 +7,8 @@ import hotloop
 from formulas import Case
 from helpers import compiled, hotloop_command, run, write
 from hotloop.llvm.toolchain.base import Action
+from tiny_kernel import assembly
 
-# The body starts on line 10, with the buffer in s[2:3] and each lane's offset in v1. It leaves its result in v2.
-KERNEL = """.amdgcn_target "amdgcn-amd-amdhsa--{cpu}"
-.text
-.globl k
-.p2align 8
-.type k,@function
-k:
-  s_load_dwordx2 s[2:3], s[0:1], 0x0
-  v_lshlrev_b32_e32 v1, 2, v0
-  s_waitcnt lgkmcnt(0)
-{body}
-  global_store_dword v1, v2, s[2:3]
-  s_endpgm
-.section .rodata
-.p2align 6
-.amdhsa_kernel k
-  .amdhsa_user_sgpr_kernarg_segment_ptr 1
-  .amdhsa_kernarg_size 8
-  .amdhsa_group_segment_fixed_size 512
-  .amdhsa_private_segment_fixed_size 16
-  .amdhsa_enable_private_segment 1
-  .amdhsa_next_free_vgpr 16
-  .amdhsa_next_free_sgpr 12
-  .amdhsa_accum_offset 12
-.end_amdhsa_kernel
-"""
 VALUES = np.arange(100, 228, dtype=np.int32)
 MFMA = "v_mov_b64_e32 v[4:5], 0; s_nop 1; v_mfma_f32_16x16x16_f16 a[0:3], v[4:5], v[4:5], 1.0"
 RESOURCE = "s_mov_b32 s4, s2; s_and_b32 s5, s3, 0xffff; s_mov_b32 s6, 40; s_mov_b32 s7, 0x27000"
@@ -45,7 +20,7 @@ def files(embedded, tmp_path):
     """The assembler accepts each."""
 
     def make(body, cpu="gfx942", block=128):
-        text = KERNEL.format(body=body.replace("; ", "\n"), cpu=cpu)
+        text = assembly(body, cpu)
         run(embedded, Action.LINK, text, cpu)
         return write(tmp_path / "k.s", text), Case([VALUES], {}, block=block).write(tmp_path)
 
@@ -158,8 +133,8 @@ def test_instructions_count_once_for_each_wave(files):
         ("v_cubeid_f32 v2, v0, v0, v0", "v_cubeid_f32 is not"),
         ("v_add_f32_e64 v2, v0, v0 mul:2", "v_add_f32_e64 with mul"),
         ("v_mov_b32_e32 v2, 8 +4", "v_mov_b32_e32 with +4"),
-        (".long 0x7e040285", "gives an instruction as raw bytes"),
-        (".fill 1, 4, 0x7e040285", "gives an instruction as raw bytes"),
+        ("v_mov_b32_e32 v2, ttmp3", "v_mov_b32_e32 with ttmp3"),
+        ("s_sendmsg sendmsg(MSG_HALT_WAVES)", "s_sendmsg with sendmsg(MSG_HALT_WAVES)"),
         (".set n, 1; v_mov_b32_e32 v2, n; .set n, 2", "v_mov_b32_e32: gives n several values"),
     ],
 )
@@ -181,11 +156,20 @@ def test_the_command_writes_each_buffer_and_exits_with_1_on_a_fault(files, tmp_p
     assert done.returncode == 1 and "line 11" in done.stdout
 
 
-@pytest.mark.parametrize("body", [".if 0; s_trap 2; .endif", "/*; s_trap 2; */"])
-def test_text_that_only_an_assembler_can_read_is_refused(body, files):
+@pytest.mark.parametrize(
+    "body",
+    [
+        ".long 0x7e040285",
+        ".fill 1, 4, 0x7e040285",
+        ".if 0; s_trap 2; .endif; v_mov_b32 v2, 5",
+        "/*; s_trap 2; */; v_mov_b32 v2, 5",
+    ],
+)
+def test_text_that_only_an_assembler_can_read_is_assembled_or_refused(body, files, llvm):
+    assert hotloop.run(*files(body)).buffers[0].tolist() == [5] * 128
     with pytest.raises(hotloop.HotloopError, match="cannot be told from the text") as caught:
-        hotloop.run(*files(body))
-    assert caught.value.line == 10
+        hotloop.run(*files(body), toolchain="embedded")
+    assert caught.value.line == 10 and "install" in caught.value.fix
 
 
 def test_only_what_is_stored_counts_as_output(files, tmp_path):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import hotloop
-from helpers import EXAMPLES, TRIPLE, compiled, hip_to_ir, hotloop_command, write
+from helpers import DATA, EXAMPLES, TRIPLE, compiled, hip_to_ir, hotloop_command, write
 from hotloop import HotloopError, replay, stats, tune
 from hotloop.base import content
 from hotloop.commands.tune import levers
@@ -266,6 +266,17 @@ def test_inline_assembly_with_an_unfinished_result_stops_the_search(
     path = tiles_with(embedded, tmp_path, "", f'asm volatile("{text}" : "=v"(lane) : "v"(lane));')
     tuning = tune(path, budget=4, toolchain=llvm.spec)
     assert (tuning.compiles > 1) == is_searched != any("inline assembly" in note for note in tuning.notes)
+
+
+@pytest.mark.parametrize("name", ["asm_mfma_no_outputs", "asm_mfma_with_output"])
+def test_an_mfma_in_inline_assembly_stops_the_search_with_or_without_outputs(name, embedded):
+    tuning = tune(DATA / f"reading/{name}.ll", budget=8, toolchain="embedded")
+    assert tuning.compiles == 1 and "inline assembly has v_mfma" in tuning.notes[-1]
+
+
+def test_a_stored_recipe_that_the_guard_would_now_stop_replays_with_a_warning(embedded):
+    tuning = replay(DATA / "reading/asm_mfma_no_outputs.ll", DATA / "asm_mfma_no_outputs.v1.recipe.json")
+    assert tuning.best.assembly != tuning.direct.assembly and "not known to be safe" in tuning.notes[0]
 
 
 def test_a_direct_compile_that_fails_the_verifier_is_reported(llvm, corpus):

@@ -90,7 +90,7 @@ def test_a_pointer_may_lead_to_any_function_whose_address_is_taken(plainly_linke
             "scratch",
             "may be recursive",
         ),
-        ({r"(sgpr_count:) .*": r"\1 8"}, "sgpr", "declares 8 SGPRs"),
+        ({r"(amdhsa_next_free_sgpr) .*": r"\1 16"}, "sgpr", "declares 24 SGPRs"),
     ],
 )
 def test_seeded_faults(plainly_linked, edits, kind, words):

@@ -2,36 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise
 
-from hotloop.amd.code.program import Function
-from hotloop.amd.isa import mnemonics
-from hotloop.base.loops import Loop, find_loops
+from hotloop.amd.analysis import values
+from hotloop.amd.code.program import Function, Program
+from hotloop.amd.isa import opcodes
+from hotloop.amd.isa.instruction import Instruction
+from hotloop.amd.isa.opcodes import Flow
+from hotloop.base.flow import reachable
+from hotloop.base.loops import find_loops
+
+_ROOT = -1
 
 
-def blocks_and_loops(function: Function) -> tuple[dict[int, range], Sequence[Loop]]:
-    blocks = _basic_blocks(function)
-    return blocks, find_loops(_successors(function, blocks), 0) if blocks else []
+class Blocks:
+    """Instructions go by their indices in the function, and a block by the index of its first."""
+
+    def __init__(self, program: Program, function: Function) -> None:
+        code = function.instructions
+        self.unfollowed: Instruction | None = None  # a way out, through which there may be more loops
+        self.jumps: dict[int, set[int]] = defaultdict(set)  # where each branch may lead
+        flows = {mnemonic: opcodes.opcode(mnemonic).flow for mnemonic in {each.mnemonic for each in code}}
+        steering = {mnemonic for mnemonic, flow in flows.items() if flow not in (Flow.NEXT, Flow.CALL)}
+        ends = [index for index, each in enumerate(code) if each.mnemonic in steering]
+        self._follow(program, function, [code[index] for index in ends])
+        starts = {0, len(code), *(end + 1 for end in ends), *chain(*self.jumps.values())}
+        self.ranges = {start: range(start, stop) for start, stop in pairwise(sorted(starts))}
+        self.successors = {start: [*self.jumps.get(block[-1], ())] for start, block in self.ranges.items()}
+        for start, block in self.ranges.items():
+            if code[block[-1]].opcode.falls_through and block.stop < len(code):
+                self.successors[start].append(block.stop)
+        if code and code[-1].opcode.falls_through and not function.is_sized:
+            self.unfollowed = code[-1]
+        # No branch leads to a subroutine inside the function, so each is a root beside the entry.
+        roots, reached = [], set[int]()
+        for start in (start for start in self.ranges if start not in reached):
+            roots.append(start)
+            reached.update(
+                reachable([start], lambda b: (to for to in self.successors[b] if to not in reached))
+            )
+        self.loops = find_loops({_ROOT: roots, **self.successors}, _ROOT)
+
+    def inside(self, blocks: Iterable[int]) -> list[int]:
+        return [index for block in sorted(blocks) for index in self.ranges[block]]
+
+    @property
+    def looped(self) -> list[int]:
+        """The instructions that are in any loop."""
+        return self.inside({block for loop in self.loops for block in loop.blocks})
+
+    def _follow(self, program: Program, function: Function, ends: Sequence[Instruction]) -> None:
+        code = function.instructions
+        index = {each.address: n for n, each in enumerate(code)}
+        for each in (each for each in ends if each.address in function.targets):
+            if (target := function.targets[each.address]) in index:
+                self.jumps[index[each.address]].add(index[target])
+            elif not _is_dead_end(program, function, target):
+                self.unfollowed = each
+        if not (computed := {each for each in ends if each.opcode.flow is Flow.COMPUTED}):
+            return
+        tracer, is_kernel = (
+            values.tracer(program),
+            any(each.name == function.name for each in program.kernels),
+        )
+        if not is_kernel and not any(each.mnemonic == "s_getpc_b64" for each in code):
+            return
+        # Outside kernels, a jump that leads elsewhere is a return or a tail call. So is one in a subroutine.
+        lost = {each for each in computed if values.first_register(each, 0) not in tracer.links}
+        for each, state in tracer.steps(code[0].address, is_kernel=is_kernel):
+            if each in computed and isinstance(to := tracer.destination(each, state), int) and to in index:
+                self.jumps[index[each.address]].add(index[to])
+                lost.discard(each)
+            elif each in computed and is_kernel:
+                self.unfollowed = each
+        if lost and is_kernel:
+            self.unfollowed = min(lost, key=lambda each: each.address)
 
 
-def _basic_blocks(function: Function) -> dict[int, range]:
-    """The instructions of each block, by the index of its first."""
-    code = function.instructions
-    ends = (
-        index + 1
-        for index, instruction in enumerate(code)
-        if not mnemonics.falls_through(instruction.mnemonic)
+def _is_dead_end(program: Program, function: Function, target: int) -> bool:
+    """LLVM leaves an unreachable block empty, at the end. Only padding or another function follows."""
+    is_open = (
+        f.instructions[0].address == target
+        for f in program.functions.values()
+        if f.instructions and not f.is_sized
     )
-    starts = {0, len(code), *function.jumps.values(), *(branch + 1 for branch in function.jumps), *ends}
-    return {start: range(start, stop) for start, stop in pairwise(sorted(starts))}
-
-
-def _successors(function: Function, blocks: Mapping[int, range]) -> dict[int, list[int]]:
-    found = {}
-    for start, block in blocks.items():
-        following = block.stop if mnemonics.falls_through(function.instructions[block[-1]].mnemonic) else None
-        found[start] = [
-            to for to in (following, function.jumps.get(block[-1])) if to is not None and to in blocks
-        ]
-    return found
+    return 0 < target - function.instructions[-1].address <= 8 and not any(is_open)

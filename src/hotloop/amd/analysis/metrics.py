@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from hotloop.amd.analysis.blocks import blocks_and_loops
-from hotloop.amd.code.program import Function, Instruction, Kernel, Program, SourceLine
+from hotloop.amd.analysis.blocks import Blocks
+from hotloop.amd.code.kernel import Kernel
+from hotloop.amd.code.program import Function, Program
 from hotloop.amd.isa import mnemonics
-from hotloop.amd.isa.occupancy import Footprint, occupancy
+from hotloop.amd.isa.instruction import Instruction, SourceLine
+from hotloop.amd.isa.occupancy import occupancy
 from hotloop.amd.isa.processors import Processor, processor
 
 SCRATCH_OP = 8  # the moves that one scratch op counts as, where the two are added up
@@ -59,9 +61,12 @@ class FunctionStats:
 
     name: str
     total: Counts | None
-    in_loops: Counts | None  # each instruction inside any loop, once
+    in_loops: (
+        Counts | None
+    )  # each instruction inside any loop, once; `stats` gives None if it may miss a loop
     loops: tuple[LoopStats, ...]
     lines: tuple[LineStats, ...]
+    _unfollowed: Instruction | None = field(default=None, repr=False, compare=False)
 
     @property
     def opcodes(self) -> Mapping[str, int] | None:
@@ -84,99 +89,78 @@ def measure(
     program: Program, dynamic_lds: int = 0
 ) -> tuple[tuple[KernelStats, ...], tuple[FunctionStats, ...]]:
     """The kernels, and the other functions."""
-    cpu = processor(program.cpu)
-    functions = dict(program.functions or {})
+    functions = dict(program.functions)
     kernels = tuple(
         _kernel(kernel, functions.pop(kernel.name, None), program, dynamic_lds) for kernel in program.kernels
     )
-    return kernels, tuple(_function(function, cpu, None) for function in functions.values())
+    return kernels, tuple(_function(program, function, None) for function in functions.values())
 
 
 def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic_lds: int) -> KernelStats:
     cpu = processor(program.cpu)
-    lds_bytes = kernel.lds_bytes + dynamic_lds
-    footprint = Footprint(
-        kernel.reserved_vector_registers,
-        kernel.sgprs,
-        lds_bytes,
-        kernel.workgroup_sizes,
-        kernel.wave_size,
-        kernel.wgp_mode,
-    )
+    footprint = replace(kernel.footprint, lds_bytes=kernel.footprint.lds_bytes + dynamic_lds)
     waves, limits = occupancy(cpu, footprint, granular=program.versioned_triple)
     code = FunctionStats(name=kernel.name, total=None, in_loops=None, loops=(), lines=())
     if function:
-        code = _function(function, cpu, kernel)
+        code = _function(program, function, kernel)
     return KernelStats(
         name=kernel.name,
         total=code.total,
         in_loops=code.in_loops,
         loops=code.loops,
         lines=code.lines,
-        vgpr=_vgprs(kernel, function, cpu),
-        agpr=kernel.agprs,
-        sgpr=kernel.sgprs,
+        _unfollowed=code._unfollowed,
+        vgpr=kernel.registers["v"],
+        agpr=kernel.registers["a"],
+        sgpr=kernel.registers["s"],
         scratch_bytes=kernel.scratch_bytes,
         dynamic_stack=kernel.dynamic_stack,
-        lds_bytes=lds_bytes,
+        lds_bytes=footprint.lds_bytes,
         occupancy=waves,
         occupancy_limited_by=limits,
     )
 
 
-def _vgprs(kernel: Kernel, function: Function | None, cpu: Processor) -> int:
-    """Metadata counts both banks: their sum with the VGPRs rounded up to 4, or on gfx908 the greater."""
-    most = kernel.vector_registers - (kernel.agprs if cpu.unified_agprs else 0)
-    if not function or not kernel.agprs:
-        return most
-    # A callee may use the rest, so the code is only asked about what the metadata leaves open.
-    least = most - 3 if cpu.unified_agprs else 1 if most == kernel.agprs else most
-    return function.vgprs_named(range(max(least, 1), most + 1)) or most
-
-
-def _function(function: Function, cpu: Processor, kernel: Kernel | None) -> FunctionStats:
+def _function(program: Program, function: Function, kernel: Kernel | None) -> FunctionStats:
     code = function.instructions
     names = [instruction.mnemonic for instruction in code]
-    classes = _classes(function, cpu, kernel)
+    classes = _classes(function, processor(program.cpu), kernel)
     matrix_ops = {index: shape for index, shape in enumerate(map(mnemonics.matrix_shape, names)) if shape}
-    blocks, loops = blocks_and_loops(function)
+    blocks = Blocks(program, function)
 
     def count(indices: Sequence[int]) -> Counts:
         opcodes = Counter(map(names.__getitem__, indices))
         mfma: dict[str, dict[str, int]] = {}
         for index in sorted(matrix_ops.keys() & indices):
-            bank = "agpr" if code[index].operands.startswith("a") else "vgpr"
+            bank = "agpr" if code[index].text.startswith("a") else "vgpr"
             mfma.setdefault(matrix_ops[index], {"agpr": 0, "vgpr": 0})[bank] += 1
         by_class = Counter(chain.from_iterable(map(classes.__getitem__, indices)))
         return Counts(instructions=len(indices), mfma=mfma, opcodes=dict(opcodes.most_common()), **by_class)
-
-    def inside(members: Iterable[int]) -> list[int]:
-        return [index for block in sorted(members) for index in blocks[block]]
 
     def describe(header: int, depth: int, indices: Sequence[int]) -> LoopStats:
         sources = Counter(filter(None, (code[index].source for index in indices))).most_common(1)
         source = str(sources[0][0]) if sources else None
         # Block placement can rotate a loop, so that it is entered by falling through.
-        label = next(function.labels[index] for index in (header, *indices) if index in function.labels)
+        labels = (function.labels.get(code[index].address) for index in (header, *indices))
+        label = next(filter(None, labels), code[header].place)
         return LoopStats(header=label, depth=depth, source=source, counts=count(indices))
 
-    looped = inside({block for loop in loops for block in loop.blocks})
+    looped = blocks.looped
     return FunctionStats(
         name=function.name,
         total=count(range(len(code))),
         in_loops=count(looped),
-        loops=tuple(describe(loop.header, loop.depth, inside(loop.blocks)) for loop in loops),
+        loops=tuple(describe(loop.header, loop.depth, blocks.inside(loop.blocks)) for loop in blocks.loops),
         lines=_lines(function, classes, set(looped)),
+        _unfollowed=blocks.unfollowed,
     )
 
 
-def classified(program: Program, name: str) -> tuple[list[tuple[str, ...]], set[int]]:
+def classified(program: Program, name: str) -> tuple[list[tuple[str, ...]], list[int]]:
     """The classes of each instruction of a function, and which of them are in loops."""
-    function = (program.functions or {})[name]
+    function = program.functions[name]
     kernel = next((kernel for kernel in program.kernels if kernel.name == name), None)
-    blocks, loops = blocks_and_loops(function)
-    looped = {index for loop in loops for block in loop.blocks for index in blocks[block]}
-    return _classes(function, processor(program.cpu), kernel), looped
+    return _classes(function, processor(program.cpu), kernel), Blocks(program, function).looped
 
 
 def _classes(function: Function, cpu: Processor, kernel: Kernel | None) -> list[tuple[str, ...]]:
@@ -188,7 +172,7 @@ def _classes(function: Function, cpu: Processor, kernel: Kernel | None) -> list[
 
 
 def _as_scratch_op(instruction: Instruction, descriptor: str) -> str:
-    uses_scratch = descriptor in instruction.operands
+    uses_scratch = descriptor in instruction.text
     return instruction.mnemonic.replace("buffer_", "scratch_") if uses_scratch else instruction.mnemonic
 
 

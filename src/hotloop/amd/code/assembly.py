@@ -1,4 +1,4 @@
-"""AMDGPU assembly as LLVM writes it. Comments are never needed."""
+"""AMDGPU assembly, as LLVM writes it and as people do. Comments are never needed."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 
-from hotloop.amd.code import program
-from hotloop.amd.code.program import Function, Instruction, Program, SourceLine
-from hotloop.amd.isa import mnemonics
+from hotloop.amd.code import descriptor, expressions, kernel, layout, program
+from hotloop.amd.code.program import Function, Image, Program
+from hotloop.amd.isa import opcodes
+from hotloop.amd.isa.instruction import Instruction, SourceLine
+from hotloop.amd.isa.processors import Processor, processor
 from hotloop.base.errors import HotloopError
 from hotloop.base.text import MOST_NESTING
 
@@ -20,27 +22,20 @@ _FUNCTION_NAME = re.compile(
 )
 _LABEL = re.compile(r'("[^"]+"|[\w.$]+):\s*')
 _COMMENT = re.compile(r"/\*(?:(?!/\*).)*?\*/")
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
-_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
-_ESCAPES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
-_LONG_JUMP = re.compile(r"\(([\w.$]+)-\.Lpost_(?:get|add)pc\d+\)")
 _INTRINSIC_CALL = re.compile(r"\b(llvm\.[\w.]+)@(?:gotpc)?rel32")
 _LINE_INFORMATION = re.compile(r"\n(?:\t\.(?:loc|byte|long|quad|short)\t|\.Ltmp\d+:).*")
 _DEEP_YAML = re.compile(rf"\n[ ?:-]{{{2 * MOST_NESTING}}}")
+# Spellings that LLVM takes and never prints: a register by an expression, or with spaces or leading zeros.
+_INDEXED = re.compile(r"\b(v|s|a|acc|ttmp)(?: +\[|\[(?!(?:0|[1-9]\d*)(?::[1-9]\d*)?\]))([^\]]*)\]")
 _CUT_SHORT = "Write the whole file again."
 
-# Descriptor fields that follow from register allocation. The rest are part of a kernel's interface.
-_ALLOCATION_FIELDS = {
-    "accum_offset",
-    "enable_private_segment",
-    "inst_pref_size",
-    "next_free_sgpr",
-    "next_free_vgpr",
-    "private_segment_fixed_size",
-    "reserve_flat_scratch",
-    "reserve_vcc",
-    "system_sgpr_private_segment_wavefront_offset",
-}
+
+class NeedsAssembler(HotloopError):
+    """Only an assembler can tell the instructions from the text."""
+
+    def __init__(self, what: str, line: int | None) -> None:
+        cause = f"uses {what}, so its instructions cannot be told from the text"
+        super().__init__(cause, line=line, fix="Assemble it, and give hotloop the code object.")
 
 
 def target(text: str) -> program.Target:
@@ -74,51 +69,27 @@ def unlowered_intrinsic(text: str) -> str | None:
 
 def parse(text: str, cpu: str | None = None) -> Program:
     """`cpu` is for assembly that names no target."""
-    reader = _Reader(text)
-    reader.read()
-    named = target(text)
-    if not reader.descriptors:
+    if ".amdhsa_kernel" not in text:
         raise HotloopError(
             "holds no AMDGPU kernel", fix="It may be cut short, or be another target's assembly."
         )
+    named = target(text)
     if not (cpu := named.cpu or cpu):
         raise HotloopError("names no target", fix="Give one with --mcpu, such as --mcpu gfx942.")
-    if not reader.entries and ".Lfunc_end" in text:
+    reader = _Reader(text, processor(cpu))
+    reader.read()
+    if not reader.descriptors or (not reader.entries and ".Lfunc_end" in text):
         raise HotloopError("is cut short: the kernels' metadata is missing", fix=_CUT_SHORT)
+    functions = {name: body.finish(reader.layout) for name, body in reader.bodies.items()}
     kernels = []
-    for name, fields in reader.descriptors.items():
-        if name not in reader.functions:
+    for name in reader.descriptors:
+        if not (name in functions and functions[name].instructions):
             raise HotloopError(f"kernel {name} has a descriptor and no code", fix=_CUT_SHORT)
-        entry = reader.entries.get(name) or _entry_from_descriptor(fields)
-        wgp_mode = fields.get("workgroup_processor_mode") == "1"
-        interface = {field: value for field, value in fields.items() if field not in _ALLOCATION_FIELDS}
-        kernels.append(program.kernel(name, entry, _number(fields, "next_free_vgpr"), wgp_mode, interface))
-    return Program(cpu, named.is_versioned, tuple(kernels), reader.functions, reader.paths)
-
-
-def _number(fields: dict[str, str], name: str) -> int:
-    """A descriptor field. One that is an expression, as in a kernel with calls, is left to the metadata."""
-    try:
-        return int(fields.get(name, "0"), 0)
-    except ValueError:
-        return 0
-
-
-def _entry_from_descriptor(fields: dict[str, str]) -> dict[str, Any]:
-    """Hand-written assembly may have no metadata."""
-    total = fields.get("next_free_vgpr")
-    agprs = (
-        _number(fields, "next_free_vgpr") - _number(fields, "accum_offset") if "accum_offset" in fields else 0
-    )
-    return {
-        ".vgpr_count": total,
-        ".agpr_count": max(agprs, 0),
-        ".sgpr_count": fields.get("next_free_sgpr"),
-        ".private_segment_fixed_size": fields.get("private_segment_fixed_size", 0),
-        ".group_segment_fixed_size": fields.get("group_segment_fixed_size", 0),
-        ".max_flat_workgroup_size": 1024,
-        ".wavefront_size": 32 if _number(fields, "wavefront_size32") else 64,
-    }
+        own, code = descriptor.of_directives(reader.fields(name), reader.cpu), functions[name]
+        start, metadata = code.instructions[0].address, reader.entries.get(name, {})
+        kernels.append(kernel.described(name, start, own, metadata, reader.cpu, code.named))
+    image = Image(reader.layout.data, reader.layout.value)
+    return Program(cpu, named.is_versioned, tuple(kernels), functions, image, reader.paths)
 
 
 class _Body:
@@ -127,122 +98,147 @@ class _Body:
     def __init__(self, name: str) -> None:
         self.name = name
         self.instructions: list[Instruction] = []
-        self.lines: list[int] = []
-        self.labels: list[tuple[str, int]] = [(name, 0)]
-        self.branches: list[tuple[int, str, int]] = []  # index, target, line in the file
-        self.long_jump: str | None = None
+        self.labels: list[tuple[str, int]] = []  # each with its address
+        self.is_sized = False
 
-    def add(self, instruction: Instruction, line: int) -> None:
-        index = len(self.instructions)
-        self.instructions.append(instruction)
-        self.lines.append(line)
-        if instruction.mnemonic[0] != "s":
-            return
-        if mnemonics.is_branch(instruction.mnemonic):
-            self.branches.append((index, instruction.operands, line))
-        elif jump := _LONG_JUMP.search(instruction.operands):
-            self.long_jump = jump[1]
-        elif self.long_jump and not mnemonics.falls_through(instruction.mnemonic):
-            self.branches.append((index, self.long_jump, line))
-            self.long_jump = None
-
-    def finish(self) -> Function:
-        places = dict(self.labels)
-        jumps = {}
-        for index, label, line in self.branches:
+    def finish(self, symbols: layout.Layout) -> Function:
+        targets, labels, used = {}, {}, set()
+        for each in (each for each in self.instructions if opcodes.names_label(each.mnemonic)):
+            label = each.text.rpartition(",")[2].strip()
             if label[:-1].isdigit() and label[-1] in "bf":  # a local label, as in inline assembly
-                same = [place for name, place in self.labels if name == label[:-1]]
-                nearest = (
-                    [p for p in same if p > index][:1]
-                    if label[-1] == "f"
-                    else [p for p in same if p <= index]
+                same = [at for name, at in self.labels if name == label[:-1]]
+                later, earlier = (
+                    [at for at in same if at > each.address],
+                    [at for at in same if at <= each.address],
                 )
-                place = nearest[-1] if nearest else None
+                nearest = later[:1] if label[-1] == "f" else earlier[-1:]
             else:
-                place = places.get(label)
-            if place is None:
-                raise HotloopError(f"branches to {label}, which {self.name} lacks", line=line, fix=_CUT_SHORT)
-            jumps[index] = place
-        targets = {label for _, label, _ in self.branches}
-        labels = {place: name for name, place in self.labels if name in targets}
-        return Function(self.name, tuple(self.instructions), jumps, labels, tuple(self.lines))
+                nearest = symbols.code_label(label.strip('"'))
+            if not nearest and (not _LABEL.fullmatch(f"{label}:") or label[0].isdigit()):
+                raise NeedsAssembler(f"a branch to {label}", each.line)
+            if not nearest:
+                raise HotloopError(
+                    f"branches to {label}, which {self.name} lacks", line=each.line, fix=_CUT_SHORT
+                )
+            targets[each.address], labels[nearest[0]] = nearest[0], label
+            used.add(label)
+        labels |= {at: name for name, at in self.labels if name in used}
+        return Function(self.name, tuple(self.instructions), targets, labels, self.is_sized)
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
-        self.lines = enumerate(text.split("\n"), 1)
-        self.names = {(typed or kernel).strip('"') for typed, kernel in _FUNCTION_NAME.findall(text)}
-        self.functions: dict[str, Function] = {}
+    def __init__(self, text: str, cpu: Processor) -> None:
+        self.cpu = cpu
+        self.layout = layout.Layout(cpu)
+        self.bodies: dict[str, _Body] = {}
         self.descriptors: dict[str, dict[str, str]] = {}
         self.entries: dict[str, dict[str, Any]] = {}
-        self.files: dict[str, str] = {}
         self.paths: dict[str, str] = {}
-        self.body: _Body | None = None
-        self.source: SourceLine | None = None
+        self._lines = enumerate(text.split("\n"), 1)
+        self._names = {(typed or kernel).strip('"') for typed, kernel in _FUNCTION_NAME.findall(text)}
+        self._files: dict[str, str] = {}
+        self._constants: dict[str, int] = {}  # what each symbol stands for, at the line that is being read
+        self._body: _Body | None = None
+        self._source: SourceLine | None = None
 
     def read(self) -> None:
-        for number, whole in self.lines:
+        for number, whole in self._lines:
             labels, word, operands = split_line(whole)
             for label in labels:
-                self.label(label)
+                self._label(label, number)
             if not word:
                 continue
             if "/*" in whole and "/*" in word + operands.partition('"')[0]:
-                raise _needs_assembler("a comment of several lines", number)
-            if word[0] == ".":
-                self.directive(word, whole if word == ".file" else operands, number)
-            elif self.body and word[0].isalpha() and not operands.startswith("="):
-                self.body.add(Instruction(word, operands, self.source), number)
-        self.end_function()
+                raise NeedsAssembler("a comment of several lines", number)
+            if operands.startswith("=") or "=" in word:
+                self._define(*f"{word}{operands}".split("=", 1))
+            elif word[0] == ".":
+                self._directive(word.lower(), operands, whole, number)
+            elif word[0] != "#" and (self._body or opcodes.opcode(word.lower()) is not opcodes.UNKNOWN):
+                self._add(word.lower(), operands, number)
+        self.layout.close()
 
-    def label(self, name: str) -> None:
-        if name in self.names:
-            self.end_function()
-            self.body, self.source = _Body(name), None
-        elif self.body:
-            self.body.labels.append((name, len(self.body.instructions)))
+    def fields(self, name: str) -> dict[str, int]:
+        """Of a descriptor. One that depends on another module is left out, and so to the metadata."""
+        values = {}
+        for field, expression in self.descriptors[name].items():
+            try:
+                values[field] = self.layout.value(expression)
+            except HotloopError as error:
+                self.layout.problem = self.layout.problem or error
+        return values
 
-    def end_function(self) -> None:
-        if self.body:
-            self.functions[self.body.name] = self.body.finish()
-            self.body = None
+    def _add(self, mnemonic: str, text: str, line: int) -> None:
+        if not self.layout.is_in_code:
+            raise NeedsAssembler(f"{mnemonic} outside a section for code", line)
+        if "[" in text:
+            text = _INDEXED.sub(lambda match: self._numbered(match, line), text)
+        body = self._body or self._start(f"the code at line {line}")
+        body.instructions.append(
+            Instruction(mnemonic, text, self.layout.add_instruction(text), line, self._source)
+        )
 
-    def directive(self, name: str, operands: str, number: int) -> None:
+    def _numbered(self, registers: re.Match[str], line: int) -> str:
+        try:
+            ends = [expressions.evaluate(end, self._constants.__getitem__) for end in registers[2].split(":")]
+        except HotloopError as error:
+            raise NeedsAssembler(registers[0], line) from error
+        return f"{registers[1]}[{':'.join(map(str, ends))}]"
+
+    def _start(self, name: str) -> _Body:
+        self._body = self.bodies[name] = _Body(name)
+        self._source = None
+        return self._body
+
+    def _label(self, name: str, line: int) -> None:
+        address = self.layout.add_label(name)
+        if name in self.bodies:
+            raise HotloopError(f"defines {name} twice", line=line)
+        if name in self._names:
+            self._start(name)
+        elif self._body:
+            self._body.labels.append((name, address))
+
+    def _define(self, name: str, expression: str) -> None:
+        self.layout.define(name := name.strip(), expression := expression.strip())
+        try:
+            self._constants[name] = expressions.evaluate(expression, self._constants.__getitem__)
+        except HotloopError:
+            self._constants.pop(name, None)
+
+    def _directive(self, name: str, operands: str, whole: str, number: int) -> None:
         if name == ".loc":
             file, line, *_ = (*operands.split(), "", "")
-            known = file in self.files and line.isdecimal() and int(line)
-            self.source = SourceLine(self.files[file], int(line)) if known else None
-        elif name == ".file" and (parts := strings(operands)) and len(operands.split()) > 2:
+            known = file in self._files and line.isdecimal() and int(line)
+            self._source = SourceLine(self._files[file], int(line)) if known else None
+        elif name == ".file" and (parts := layout.strings(whole)) and len(whole.split()) > 2:
             path = PurePath(*(part.decode(errors="replace") for part in parts[:2]))
-            self.files[operands.split()[1]], self.paths[path.name] = path.name, str(path)
-        elif name == ".size":
-            self.end_function()
+            self._files[whole.split()[1]], self.paths[path.name] = path.name, str(path)
+        elif name in (".set", ".equ", ".equiv"):
+            self._define(*operands.partition(",")[::2])
+        elif name == ".size" and self._body and operands.rpartition(",")[0].strip('" ') == self._body.name:
+            self._body.is_sized, self._body = True, None
         elif name == ".amdhsa_kernel":
-            lines = (
-                line.partition(";")[0].split(None, 1) for line in self.until(".end_amdhsa_kernel", number)
-            )
-            fields = {line[0].removeprefix(".amdhsa_"): line[1].strip() for line in lines if len(line) == 2}
+            lines = map(split_line, self._until(".end_amdhsa_kernel", number))
+            fields = {word.removeprefix(".amdhsa_"): value for _, word, value in lines if word}
+            if odd := next((word for word in fields if word.startswith(".")), None):
+                raise NeedsAssembler(odd, number)
             self.descriptors[operands.strip('"')] = fields
         elif name == ".amdgpu_metadata":
-            metadata = _yaml("\n".join(self.until(".end_amdgpu_metadata", number)), number)
-            self.entries |= program.kernel_entries(metadata)
+            self.entries |= kernel.entries(
+                _yaml("\n".join(self._until(".end_amdgpu_metadata", number)), number)
+            )
         elif name.startswith((".macro", ".rep", ".irp", ".if", ".include", ".incbin")):
-            raise _needs_assembler(name, number)
+            raise NeedsAssembler(name, number)
+        elif self.layout.add_directive(name, operands, whole, number) and self._body:
+            self._add(name, "", number)
 
-    def until(self, end: str, start: int) -> Iterator[str]:
-        for _, line in self.lines:
+    def _until(self, end: str, start: int) -> Iterator[str]:
+        for _, line in self._lines:
             if line.lstrip().startswith(end):
                 return
             yield line
         raise HotloopError(f"is cut short: no {end} follows", line=start, fix=_CUT_SHORT)
-
-
-def _needs_assembler(what: str, line: int) -> HotloopError:
-    return HotloopError(
-        f"uses {what}, so its instructions cannot be told from the text",
-        line=line,
-        fix="Assemble it, and give hotloop the code object.",
-    )
 
 
 @lru_cache(maxsize=20_000)  # lines repeat within a file, and from one candidate to the next
@@ -268,12 +264,3 @@ def _yaml(text: str, line: int) -> Any:
         return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     except (yaml.YAMLError, ValueError) as error:
         raise HotloopError("its AMDGPU metadata is not valid YAML", line=line) from error
-
-
-def strings(line: str) -> list[bytes]:
-    """All that a line has in quotes."""
-
-    def character(match: re.Match[bytes]) -> bytes:
-        return bytes([int(match[1], 8)]) if len(match[1]) == 3 else _ESCAPES.get(match[1], match[1])
-
-    return [_ESCAPE.sub(character, text.encode()) for text in _QUOTED.findall(line)]

@@ -1,16 +1,20 @@
-"""The 64 bytes of a kernel descriptor, from "Kernel Descriptor" in LLVM's AMDGPUUsage."""
+"""A kernel's descriptor: the 64 bytes from which hardware sets up its waves.
+
+From "Kernel Descriptor" in LLVM's AMDGPUUsage.
+"""
 
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 from hotloop.amd.isa.processors import Processor
+from hotloop.amd.isa.registers import BANKS
 
 _LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
 SIZE = _LAYOUT.size
 
-# The word, first bit and width of the fields that set a wave up, by their names in assembly.
+# The word, first bit and width of the fields that are stored as they are given.
 _FIELDS = {
     "float_round_mode_32": ("rsrc1", 12, 2),
     "float_round_mode_16_64": ("rsrc1", 14, 2),
@@ -19,82 +23,57 @@ _FIELDS = {
     "dx10_clamp": ("rsrc1", 21, 1),
     "ieee_mode": ("rsrc1", 23, 1),
     "fp16_overflow": ("rsrc1", 26, 1),
+    "workgroup_processor_mode": ("rsrc1", 29, 1),
     "enable_private_segment": ("rsrc2", 0, 1),
     "user_sgpr_count": ("rsrc2", 1, 5),
     "system_sgpr_workgroup_id_x": ("rsrc2", 7, 1),
     "system_sgpr_workgroup_id_y": ("rsrc2", 8, 1),
     "system_sgpr_workgroup_id_z": ("rsrc2", 9, 1),
     "system_vgpr_workitem_id": ("rsrc2", 11, 2),
+    "user_sgpr_private_segment_buffer": ("properties", 0, 1),
     "user_sgpr_dispatch_ptr": ("properties", 1, 1),
     "user_sgpr_queue_ptr": ("properties", 2, 1),
     "user_sgpr_kernarg_segment_ptr": ("properties", 3, 1),
     "user_sgpr_dispatch_id": ("properties", 4, 1),
     "user_sgpr_private_segment_size": ("properties", 6, 1),
+    "wavefront_size32": ("properties", 10, 1),
     "uses_dynamic_stack": ("properties", 11, 1),
     "user_sgpr_kernarg_preload_length": ("preload", 0, 7),
     "user_sgpr_kernarg_preload_offset": ("preload", 7, 9),
 }
-# What the assembler takes a field to be that is left out, where that is not zero.
-DEFAULTS = {"float_denorm_mode_16_64": 3, "dx10_clamp": 1, "ieee_mode": 1, "system_sgpr_workgroup_id_x": 1}
+_DEFAULTS = {
+    "float_denorm_mode_16_64": 3,
+    **dict.fromkeys(("dx10_clamp", "ieee_mode", "system_sgpr_workgroup_id_x", "enable_private_segment"), 1),
+}
 
 
-@dataclass(frozen=True, slots=True)
-class Descriptor:
-    lds_bytes: int
-    scratch_bytes: int
-    kernarg_bytes: int
-    entry: int  # the address of the code
-    rsrc3: int
-    rsrc1: int
-    rsrc2: int
-    properties: int
-    preload: int
+class Descriptor(dict[str, int]):
+    """Its fields, as the `.amdhsa_` directives of assembly name them. One that is left out is zero."""
 
-    @property
-    def is_wave32(self) -> bool:
-        return bool(self.properties >> 10 & 1)
-
-    @property
-    def dynamic_stack(self) -> bool:
-        return bool(self.properties >> 11 & 1)
-
-    @property
-    def has_scratch(self) -> bool:
-        return bool(self.rsrc2 & 1)
-
-    @property
-    def wgp_mode(self) -> bool:
-        return bool(self.rsrc1 >> 29 & 1)
-
-    @property
-    def accum_offset(self) -> int:
-        """Where AGPRs start, in a unified file."""
-        return ((self.rsrc3 & 0x3F) + 1) * 4
-
-    @property
-    def sgprs(self) -> int:
-        """Before RDNA, which always allocates all of them."""
-        return ((self.rsrc1 >> 6 & 0xF) + 1) * 8
-
-    def vector_registers(self, cpu: Processor) -> int:
-        return ((self.rsrc1 & 0x3F) + 1) * (8 if cpu.unified_agprs or self.is_wave32 else 4)
-
-    def fields(self, cpu: Processor) -> dict[str, int]:
-        """As the `.amdhsa_` directives of CDNA assembly name them."""
-        return {
-            **{
-                name: getattr(self, word) >> bit & (1 << width) - 1
-                for name, (word, bit, width) in _FIELDS.items()
-            },
-            "group_segment_fixed_size": self.lds_bytes,
-            "private_segment_fixed_size": self.scratch_bytes,
-            "kernarg_size": self.kernarg_bytes,
-            "accum_offset": self.accum_offset,
-            "next_free_vgpr": self.vector_registers(cpu),
-            "next_free_sgpr": self.sgprs - cpu.extra_sgprs,
-        }
+    def __missing__(self, name: str) -> int:
+        return 0
 
 
-def parse(data: bytes, address: int) -> Descriptor:
-    lds, scratch, kernarg, offset, *rest = _LAYOUT.unpack_from(data)
-    return Descriptor(lds, scratch, kernarg, address + offset, *rest)
+def of_directives(fields: Mapping[str, int], cpu: Processor) -> Descriptor:
+    on_rdna = dict.fromkeys(("wavefront_size32", "workgroup_processor_mode"), int(cpu.is_rdna))
+    return Descriptor({**_DEFAULTS, **on_rdna, **fields})
+
+
+def of_bytes(data: bytes, cpu: Processor) -> tuple[Descriptor, int]:
+    """The descriptor, and how far from it the code starts."""
+    lds, scratch, kernarg, distance, *rest = _LAYOUT.unpack_from(data)
+    words = dict(zip(("rsrc3", "rsrc1", "rsrc2", "properties", "preload"), rest, strict=True))
+    found = Descriptor(
+        {name: words[word] >> bit & (1 << width) - 1 for name, (word, bit, width) in _FIELDS.items()}
+    )
+    vector_unit = 8 if cpu.unified_agprs or found["wavefront_size32"] else 4
+    sgprs = ((words["rsrc1"] >> 6 & 0xF) + 1) * 8
+    found.update(
+        group_segment_fixed_size=lds,
+        private_segment_fixed_size=scratch,
+        kernarg_size=kernarg,
+        accum_offset=((words["rsrc3"] & 0x3F) + 1) * 4,
+        next_free_vgpr=((words["rsrc1"] & 0x3F) + 1) * vector_unit,
+        next_free_sgpr=BANKS["s"].size if cpu.is_rdna else sgprs - cpu.extra_sgprs,  # RDNA gives all of them
+    )
+    return found, distance

@@ -7,7 +7,9 @@ import re
 from collections.abc import Callable
 from functools import reduce
 
+from hotloop.amd.isa.occupancy import vector_total
 from hotloop.amd.isa.operands import integer
+from hotloop.amd.isa.processors import Processor
 from hotloop.base.errors import HotloopError
 
 _TOKEN = re.compile(r'"[^"]*"[@\w]*|[\w.$@]+|<<|>>|\S')
@@ -32,9 +34,7 @@ _FUNCTIONS: dict[str, Callable[[list[int]], int]] = {
     "min": min,
     "or": lambda values: reduce(operator.or_, values),
     "alignto": lambda values: _aligned(*values),
-    # These two are as they are from gfx940 on. The first takes the AGPRs, then the VGPRs.
-    "totalnumvgprs": lambda values: values[0] + _aligned(values[1], 4 if values[0] else 1),
-    "extrasgprs": lambda values: 6,
+    "extrasgprs": lambda values: 6,  # LLVM adds it to a count and takes it away again
 }
 
 
@@ -42,7 +42,12 @@ def _aligned(value: int, unit: int) -> int:
     return value + -value % unit
 
 
-def evaluate(text: str, symbol: Callable[[str], int]) -> int:
+def constant(text: str, address: int = 0) -> int:
+    """An operand of disassembled code, which has no symbols."""
+    return evaluate(text, dict[str, int]().__getitem__)
+
+
+def evaluate(text: str, symbol: Callable[[str], int], cpu: Processor | None = None) -> int:
     if (plain := integer(text)) is not None:
         return plain
     tokens = ["", *reversed(_TOKEN.findall(text))]
@@ -65,7 +70,10 @@ def evaluate(text: str, symbol: Callable[[str], int]) -> int:
             return value
         if tokens[-1] == "(":
             tokens.pop()
-            return _FUNCTIONS[token](arguments(depth + 1))
+            values = arguments(depth + 1)
+            if token == "totalnumvgprs" and cpu:
+                return vector_total(cpu, values[1], values[0])
+            return _FUNCTIONS[token](values)
         return symbol(token.replace('"', "")) if (number := integer(token)) is None else number
 
     def arguments(depth: int) -> list[int]:

@@ -1,24 +1,46 @@
 """Addresses for the code and data of an assembly file, as an assembler and a linker would give them.
 
 Instructions are not encoded. One that holds a relocation takes 8 bytes, as it really does, and the rest 4:
-that keeps every PC-relative address right.
+that keeps every PC-relative address right. All code goes into one section, which comes first.
 """
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
-from hotloop.amd.code import assembly, expressions
+from hotloop.amd.code import expressions
+from hotloop.amd.code.program import LARGEST_IMAGE, LOAD_ADDRESS
 from hotloop.amd.isa import operands
+from hotloop.amd.isa.processors import Processor
 from hotloop.base.errors import HotloopError, Undecided
 
-LARGEST = 1 << 30
 GIVE_CODE_OBJECT = "Link it, and give the code object."
-_NOPS = "4, 0xbf800000"  # what LLVM fills the prologue for preloaded arguments with
+_PADDING = [(0xBF800000).to_bytes(4, "little"), (0xBF9F0000).to_bytes(4, "little")]  # s_nop and s_code_end
 _WIDTHS = {".byte": 1, ".short": 2, ".2byte": 2, ".long": 4, ".int": 4, ".4byte": 4, ".quad": 8, ".8byte": 8}
-_OTHER_DATA = (".single", ".float", ".double", ".octa", ".value", ".dc", ".ds", ".skip", ".org", ".base64")
+_OTHER_DATA = (
+    ".single",
+    ".float",
+    ".double",
+    ".octa",
+    ".value",
+    ".dc",
+    ".ds",
+    ".skip",
+    ".org",
+    ".base64",
+    ".inst",
+    ".word",
+    ".hword",
+    ".pushsection",
+    ".popsection",
+    ".previous",
+)
 _NOT_LOADED = (".debug", ".note", ".AMDGPU", ".comment", ".llvm", ".eh_frame")
 _PAGE = 4096
+_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
+_ESCAPES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
 
 @dataclass(slots=True)
@@ -39,52 +61,91 @@ class _Section:
 
 
 class Layout:
-    def __init__(self, text: str, base: int) -> None:
-        self.descriptors: dict[str, dict[str, str]] = {}
-        self._base = base
-        self._sections = {".text": _Section(), ".got": _Section()}
-        self._section = self._sections[".text"]
+    def __init__(self, cpu: Processor) -> None:
+        self.problem: HotloopError | None = None  # it only matters to someone who wants to run the program
+        self._cpu = cpu
+        self._text = self._section = _Section(base=LOAD_ADDRESS)
+        self._sections = {".text": self._text, ".got": _Section()}
         self._labels: dict[str, tuple[_Section, int]] = {}
-        self._lines: dict[int, tuple[_Section, int]] = {}
         self._definitions: dict[str, str] = {}
         self._redefined: set[str] = set()
         self._values: dict[str, int] = {}
-        self._raw: dict[int, tuple[_Section, int]] = {}  # the lines that give bytes
-        self._read(text)
+        self._end = LOAD_ADDRESS
+
+    @property
+    def is_in_code(self) -> bool:
+        return self._section is self._text
+
+    def add_label(self, name: str) -> int:
+        self._labels[name] = self._section, self._section.size
+        return self._section.size
+
+    def code_label(self, name: str) -> list[int]:
+        """Its address, or nothing if the code has no such label."""
+        section, offset = self._labels.get(name, (None, 0))
+        return [offset] if section is self._text else []
+
+    def add_instruction(self, text: str) -> int:
+        """Returns its address."""
+        address = self._text.size
+        self._text.size += 8 if "@" in text else 4
+        if "@gotpcrel32" in text:
+            got, symbol = self._sections[".got"], operands.split(text)[0][-1].partition("@")[0]
+            self._labels.setdefault(symbol.strip('"') + "@got", (got, got.size))
+            got.append_word(8, symbol)
+        return address
+
+    def add_directive(self, word: str, rest: str, line: str, number: int) -> bool:
+        """Returns whether it puts bytes of its own among the code, other than padding."""
+        size = self._text.size
+        try:
+            is_padding = self._directive(word, rest, line)
+        except (ValueError, IndexError, OverflowError, HotloopError) as error:
+            own = (
+                error
+                if isinstance(error, HotloopError)
+                else HotloopError(f"{word} cannot have these operands")
+            )
+            self.problem, own.line = self.problem or own, number
+            return self.is_in_code
+        return self._text.size > size and not is_padding
+
+    def define(self, name: str, expression: str) -> None:
+        if self._definitions.get(name := name.strip('"'), expression) != expression:
+            self._redefined.add(name)
+        self._definitions[name] = expression
+
+    def close(self) -> None:
+        """Give each section its address."""
         for section in self._sections.values():
-            section.base = base
-            base += section.size + -section.size % _PAGE
-        self._size = base - self._base
+            section.base = self._end
+            self._end += section.size + -section.size % _PAGE
+        self._values.clear()
 
-    def address(self, line: int) -> int:
-        section, offset = self._lines[line]
-        return section.base + offset
-
-    def raw_line(self, addresses: range) -> int | None:
-        """A line that puts bytes of its own among these addresses."""
-        return next((n for n, (section, at) in self._raw.items() if section.base + at in addresses), None)
-
-    def value(self, expression: str, address: int = 0) -> int:
+    def value(self, expression: str, address: int | None = None) -> int:
         """`address` is that of the instruction that has it as an operand."""
         name, at, rest = expression.partition("@")
+        here = LOAD_ADDRESS + (address or 0) + 4
         if not at:
-            return expressions.evaluate(expression, self._symbol)
+            is_relative = address is not None and expression in self._labels
+            return expressions.evaluate(expression, self._symbol, self._cpu) - (here if is_relative else 0)
         kind, _, rest = rest.partition("@")
         half, addend = rest[:2], rest[2:]
-        name = name.strip('"') + "@got" * (kind == "gotpcrel32")
-        value = self._symbol(name) + expressions.evaluate(addend or "0", self._symbol)
-        value -= 0 if kind == "abs32" else address + 4
+        name = name.strip('"') + ("@got" if kind == "gotpcrel32" else "")
+        value = self._symbol(name) + self.value(addend or "0") - (0 if kind == "abs32" else here)
         return value >> 32 * (half == "hi") & 0xFFFFFFFF
 
     def data(self) -> bytes:
         """All sections, with zeros in place of code."""
-        if self._size > LARGEST:
-            raise HotloopError(f"has {self._size:,} bytes of variables, and the limit is {LARGEST:,}")
-        data = bytearray(self._size)
+        if self.problem:
+            raise self.problem
+        if (size := self._end - LOAD_ADDRESS) > LARGEST_IMAGE:
+            raise HotloopError(f"has {size:,} bytes of variables, and the limit is {LARGEST_IMAGE:,}")
+        data = bytearray(size)
         for section in self._sections.values():
             words = [(at, self._word(expression, width)) for at, width, expression in section.words]
             for offset, piece in (*section.strings, *words):
-                start = section.base - self._base + offset
+                start = section.base - LOAD_ADDRESS + offset
                 data[start : start + len(piece)] = piece
         return bytes(data)
 
@@ -108,75 +169,52 @@ class Layout:
             self._values[name] = self.value(self._definitions[name])
         return self._values[name]
 
-    def _read(self, text: str) -> None:
-        fields: dict[str, str] = {}
-        for number, line in enumerate(text.split("\n"), 1):
-            labels, word, rest = assembly.split_line(line)
-            here = self._section, self._section.size
-            if labels:
-                self._labels |= dict.fromkeys(labels, here)
-            if rest.startswith("="):
-                self._define(word, rest[1:].strip())
-            elif word == ".amdhsa_kernel":
-                fields = self.descriptors[rest.strip('"')] = {}
-            elif word.startswith(".amdhsa_"):
-                fields[word.removeprefix(".amdhsa_")] = rest
-            elif word.startswith("."):
-                try:
-                    self._directive(word, rest, line)
-                except (ValueError, IndexError, OverflowError) as error:
-                    raise HotloopError(f"{word} cannot have these operands", line=number) from error
-                if here[0].size > here[1] and "align" not in word and not rest.endswith(_NOPS):
-                    self._raw[number] = here
-            elif word:
-                self._lines[number] = here
-                self._section.size += 8 if "@" in rest else 4
-                if "@gotpcrel32" in rest:
-                    self._add_to_got(operands.split(rest).values[-1].partition("@")[0])
-
-    def _define(self, name: str, expression: str) -> None:
-        if self._definitions.setdefault(name := name.strip('"'), expression) != expression:
-            self._redefined.add(name)
-
-    def _add_to_got(self, symbol: str) -> None:
-        got = self._sections[".got"]
-        self._labels.setdefault(symbol.strip('"') + "@got", (got, got.size))
-        got.append_word(8, symbol)
-
-    def _directive(self, word: str, rest: str, line: str) -> None:
+    def _directive(self, word: str, rest: str, line: str) -> bool:
+        """Returns whether what it adds is padding."""
         section = self._section
         first, _, others = (part.strip() for part in rest.partition(","))
         if word in (".section", ".text", ".data", ".bss", ".rodata"):
             name = first.strip('"') if word == ".section" else word
+            name = ".text" if name.startswith(".text") or '"ax' in others else name
             self._section = self._sections.setdefault(name, _Section(not name.startswith(_NOT_LOADED)))
-        elif word in (".set", ".equ"):
-            self._define(first, others)
         elif not section.is_loaded:
-            return
+            pass
         elif word in _WIDTHS:
             for expression in operands.items(rest):
                 section.append_word(_WIDTHS[word], expression)
         elif word in (".ascii", ".asciz", ".string"):
-            section.append(assembly.strings(line)[-1] + b"\0" * (word != ".ascii"))
+            section.append(strings(line)[-1] + b"\0" * (word != ".ascii"))
         elif word in (".p2align", ".p2alignl", ".balign", ".align"):
             section.size += -section.size % (
                 1 << self._size_of(first, 30) if "p2" in word else self._size_of(first) or 1
             )
+            return True
         elif word in (".zero", ".space", ".fill"):
             count, *more = operands.items(rest)
             width, fill = [*more, "0"][:2] if word == ".fill" and more else ("1", others or "0")
             unit = self._word(fill, self._size_of(width, 8))
             if any(unit):
-                section.append(unit * self._size_of(count, LARGEST // 64))
+                section.append(unit * self._size_of(count, LARGEST_IMAGE // 64))
             else:
                 section.size += len(unit) * self._size_of(count)
+            return unit in _PADDING
         elif word.startswith(_OTHER_DATA) or word.endswith("leb128"):
             raise Undecided(f"uses {word}, which is not implemented", fix=GIVE_CODE_OBJECT)
         elif word in (".comm", ".lcomm"):
             home = self._sections.setdefault(f"{first}@common", _Section())
             self._labels[first.strip('"')], home.size = (home, 0), self._size_of(operands.items(others)[0])
+        return False
 
-    def _size_of(self, expression: str, most: int = LARGEST) -> int:
+    def _size_of(self, expression: str, most: int = LARGEST_IMAGE) -> int:
         if not 0 <= (value := self.value(expression)) <= most:
             raise ValueError(value)
         return value
+
+
+def strings(line: str) -> list[bytes]:
+    """All that a line has in quotes."""
+
+    def character(match: re.Match[bytes]) -> bytes:
+        return bytes([int(match[1], 8)]) if len(match[1]) == 3 else _ESCAPES.get(match[1], match[1])
+
+    return [_ESCAPE.sub(character, text.encode()) for text in _QUOTED.findall(line)]

@@ -1,56 +1,38 @@
-"""Machine code and its kernels' resources, whether read from assembly or from a code object."""
+"""Machine code and its kernels, whether read from assembly, a listing or a code object."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
+from hotloop.amd.code.kernel import Kernel
+from hotloop.amd.isa import opcodes, registers
+from hotloop.amd.isa.instruction import Instruction, SourceLine
 from hotloop.base.errors import HotloopError
+
+LOAD_ADDRESS = 1 << 36  # where the emulator puts address 0 of a program
+LARGEST_IMAGE = 1 << 30
 
 _TARGET_ID = re.compile(r"(amd\w[\w.]*-\w*-amdhsa)-\w*-(gfx[\w-]+?)((?::\w+[+-])*)")
 _SCRATCH_BASE = re.compile(r"s(\d+), s\1, s\d+")
-
-# What the register allocator decides. The rest of a kernel's metadata is its interface.
-_ALLOCATION_KEYS = {
-    ".agpr_count",
-    ".private_segment_fixed_size",
-    ".sgpr_count",
-    ".sgpr_spill_count",
-    ".vgpr_count",
-    ".vgpr_spill_count",
-}
-
-
-class SourceLine(NamedTuple):
-    file: str  # without its folder
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
-
-
-class Instruction(NamedTuple):
-    mnemonic: str
-    operands: str
-    source: SourceLine | None
 
 
 @dataclass(frozen=True, slots=True)
 class Function:
     name: str
     instructions: tuple[Instruction, ...]
-    jumps: Mapping[int, int]  # from the index of each branch to the index of its target
-    labels: Mapping[int, str]
-    places: tuple[int, ...]  # each instruction's line in assembly, or its address in a code object
+    targets: Mapping[int, int]  # from the address of each instruction that names a label, to the label's
+    labels: Mapping[int, str]  # by address
+    is_sized: bool  # its symbol says where it ends, so its last instruction does not run on
 
-    def vgprs_named(self, among: range) -> int | None:
-        """The greatest count in `among` whose last VGPR an operand ends with."""
-        operands = " ".join([instruction.operands for instruction in self.instructions])
-        return next(
-            (n for n in reversed(among) if re.search(rf"v(?<![\w.]v)(?:\[\d+:)?{n - 1}\b", operands)), None
-        )
+    @property
+    def named(self) -> int:
+        """The set of registers that its operands name."""
+        words = " ".join([instruction.text for instruction in self.instructions]).split()
+        return registers.within(" ".join(set(words)))
 
     def charged_lines(self) -> list[SourceLine | None]:
         """Spill code and copies often have no line of their own. They serve the instruction after them."""
@@ -59,21 +41,13 @@ class Function:
             lines[index] = lines[index] or lines[index + 1]
         return lines
 
-    def writes_exec(self) -> bool:
-        return any(
-            "saveexec" in mnemonic or "_cmpx_" in mnemonic or operands.startswith("exec")
-            for mnemonic, operands, _ in self.instructions
-        )
-
     def scratch_descriptor(self) -> str:
         """The buffer resource for scratch, on targets that have no scratch instructions.
 
         A kernel's prologue adds the wave's offset to its first register. Other functions get it in s[0:3].
         """
         for instruction in self.instructions:
-            match = (
-                _SCRATCH_BASE.fullmatch(instruction.operands) if instruction.mnemonic == "s_add_u32" else None
-            )
+            match = _SCRATCH_BASE.fullmatch(instruction.text) if instruction.mnemonic == "s_add_u32" else None
             if match and int(match[1]) % 4 == 0:
                 return f"s[{match[1]}:{int(match[1]) + 3}]"
             if instruction.mnemonic.startswith("buffer_"):
@@ -82,34 +56,47 @@ class Function:
 
 
 @dataclass(frozen=True, slots=True)
-class Kernel:
-    name: str
-    vector_registers: int  # VGPRs and AGPRs, as the target adds them up
-    agprs: int
-    sgprs: int
-    scratch_bytes: int
-    dynamic_stack: bool
-    lds_bytes: int
-    workgroup_sizes: tuple[int, int]
-    wave_size: int
-    wgp_mode: bool
-    # What the descriptor reserves: more than is used, where the source caps the waves on a SIMD.
-    reserved_vector_registers: int
-    interface: Mapping[str, object]  # what a launch relies on
+class Image:
+    """What a loader would make of a program."""
 
-    @property
-    def is_told_dynamic_lds_size(self) -> bool:
-        return "hidden_dynamic_lds_size" in repr(self.interface.get(".args"))
+    load: Callable[[], bytes]  # gives its bytes, or raises the reason why it cannot be loaded
+    value: Callable[[str, int], int]  # of an operand that may name symbols, in the instruction at an address
+    pointers: Mapping[int, int | str] = field(default_factory=dict)  # that it fills in; a name if undefined
+    fixed: frozenset[int] = frozenset()  # the places of those that no code can change
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Program:
     cpu: str
     versioned_triple: bool  # spelled amdgpu9.42, as LLVM 24 does
     kernels: tuple[Kernel, ...]
-    functions: Mapping[str, Function] | None  # None for a code object that was not disassembled
+    functions: Mapping[str, Function]  # empty for a code object that was not disassembled
+    image: Image
     source_paths: Mapping[str, str] = field(default_factory=dict)  # by the name in a `SourceLine`
     estimated: tuple[str, ...] = ()  # the kernels' resources that the input does not state
+
+    @cached_property
+    def code(self) -> dict[int, Instruction]:
+        """By address, in order."""
+        return dict(sorted({i.address: i for f in self.functions.values() for i in f.instructions}.items()))
+
+    @cached_property
+    def targets(self) -> dict[int, int]:
+        return {at: to for function in self.functions.values() for at, to in function.targets.items()}
+
+    @cached_property
+    def unlisted(self) -> dict[str, Instruction]:
+        """The first instruction of each mnemonic that the tables lack."""
+        firsts = {
+            i.mnemonic: i for f in reversed([*self.functions.values()]) for i in reversed(f.instructions)
+        }
+        return {name: each for name, each in sorted(firsts.items()) if each.name not in opcodes.OPCODES}
+
+    @property
+    def unreadable(self) -> Instruction | None:
+        """The first thing among the code that is no instruction, such as a raw word."""
+        found = (each for each in self.unlisted.values() if each.opcode is opcodes.UNKNOWN)
+        return min(found, key=lambda each: each.address, default=None)
 
 
 class Target(NamedTuple):
@@ -130,39 +117,3 @@ def target(target_id: str) -> Target:
     return Target(
         match[1], match[2], tuple(feature[-1] + feature[:-1] for feature in match[3].split(":")[1:])
     )
-
-
-def kernel_entries(metadata: Any) -> dict[str, dict[str, Any]]:
-    """The entries of `amdhsa.kernels`, by the name of each kernel's symbol."""
-    try:
-        return {str(entry[".symbol"]).removesuffix(".kd"): entry for entry in metadata["amdhsa.kernels"]}
-    except (KeyError, TypeError) as error:
-        raise HotloopError("its AMDGPU metadata is damaged, or older than code object version 3") from error
-
-
-def kernel(
-    name: str, entry: Mapping[str, Any], reserved: int, wgp_mode: bool, descriptor: Mapping[str, str]
-) -> Kernel:
-    """A kernel from its metadata entry and the facts that only its descriptor has."""
-    try:
-        x, y, z = entry.get(".reqd_workgroup_size", (0, 0, 0))
-        required = int(x) * int(y) * int(z)
-        found = Kernel(
-            name=name,
-            vector_registers=int(entry[".vgpr_count"]),
-            agprs=int(entry.get(".agpr_count", 0)),
-            sgprs=int(entry[".sgpr_count"]),
-            scratch_bytes=int(entry[".private_segment_fixed_size"]),
-            dynamic_stack=bool(entry.get(".uses_dynamic_stack")),
-            lds_bytes=int(entry[".group_segment_fixed_size"]),
-            workgroup_sizes=(required or 1, required or int(entry[".max_flat_workgroup_size"])),
-            wave_size=int(entry[".wavefront_size"]),
-            wgp_mode=wgp_mode,
-            reserved_vector_registers=max(reserved, int(entry[".vgpr_count"])),
-            interface={**{key: entry[key] for key in entry if key not in _ALLOCATION_KEYS}, **descriptor},
-        )
-    except (KeyError, TypeError, ValueError) as error:
-        raise HotloopError(f"the metadata of kernel {name} is incomplete or damaged: {error}") from error
-    if found.wave_size not in (32, 64) or min(found.workgroup_sizes) < 1:
-        raise HotloopError(f"the metadata of kernel {name} gives an impossible wave or work-group size")
-    return found

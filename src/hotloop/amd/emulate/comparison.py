@@ -8,8 +8,8 @@ import numpy as np
 
 from hotloop.amd.emulate import evidence
 from hotloop.amd.emulate.launch import Launch
-from hotloop.amd.emulate.op import Unit
 from hotloop.amd.emulate.result import Equivalence, Output, Run, Verdict
+from hotloop.amd.isa.opcodes import Unit
 from hotloop.base import agreement
 
 

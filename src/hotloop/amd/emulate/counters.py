@@ -7,20 +7,17 @@ order, so only a count of zero covers them. LLVM's SIInsertWaitcnts goes by the 
 from __future__ import annotations
 
 from collections.abc import Callable
-from enum import StrEnum
 from typing import NamedTuple
 
-
-class Counter(StrEnum):
-    VM = "vmcnt"
-    LGKM = "lgkmcnt"
+from hotloop.amd.emulate.op import Op
+from hotloop.amd.isa.opcodes import Counter
 
 
 class Load(NamedTuple):
     counter: Counter
     serial: int | None  # among the counter's ordered operations; None if it has no order
     writes: int
-    index_: int  # of the instruction
+    op: Op
     finish: Callable[[], None] | None
 
 
@@ -35,19 +32,11 @@ class Counters:
         other.pending, other._loads, other._issued = self.pending, [*self._loads], {**self._issued}
         return other
 
-    def issue(
-        self,
-        counter: Counter,
-        in_order: bool,
-        writes: int,
-        index: int,
-        finish: Callable[[], None] | None = None,
-    ) -> None:
+    def issue(self, op: Op, counter: Counter, finish: Callable[[], None] | None) -> None:
+        in_order, writes = counter is op.queue, op.effects.writes
         self._issued[counter] += in_order
         if writes or finish:
-            self._loads.append(
-                Load(counter, self._issued[counter] if in_order else None, writes, index, finish)
-            )
+            self._loads.append(Load(counter, self._issued[counter] if in_order else None, writes, op, finish))
             self.pending |= writes
 
     def wait(self, counter: Counter, count: int) -> None:

@@ -1,7 +1,6 @@
 """From an instruction's operands to functions that read and write them.
 
-A decoder notes each register that it is asked for, and refuses an instruction with an operand or a modifier
-that nothing asked for. So nothing is ever skipped.
+A decoder refuses an instruction with an operand or a modifier that nothing asked for, so nothing is skipped.
 """
 
 from __future__ import annotations
@@ -11,14 +10,14 @@ from collections.abc import Callable, Sequence
 import ml_dtypes
 import numpy as np
 
-from hotloop.amd.code.image import Image, Statement
+from hotloop.amd.code.program import Program
 from hotloop.amd.emulate.faults import Unsupported
 from hotloop.amd.emulate.memory import PRIVATE_BASE, SHARED_BASE
-from hotloop.amd.emulate.op import Op, Step, Unit
-from hotloop.amd.emulate.registers import SGPRS, SPECIAL, STARTS, VCC, VECTOR, Span
+from hotloop.amd.emulate.op import Lanes, Op, Step
 from hotloop.amd.emulate.waves import Waves
-from hotloop.amd.isa import operands
-from hotloop.amd.isa.processors import BANK_SIZE
+from hotloop.amd.isa import hazards, operands, registers
+from hotloop.amd.isa.instruction import Instruction
+from hotloop.amd.isa.registers import BANKS, FLAT_SCRATCH, SCALARS, VECTOR, XNACK_MASK, Span
 from hotloop.base.arrays import Array
 
 Reader = Callable[[Waves], Array]
@@ -27,32 +26,40 @@ TYPES = {f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}") for kind in "uif" for b
 TYPES["bf16"] = np.dtype(ml_dtypes.bfloat16)
 _APERTURES = {"src_shared_base": SHARED_BASE, "src_private_base": PRIVATE_BASE}
 _INLINE = range(-16, 65)
-_ENCODINGS = ("_e32", "_e64", "_sdwa", "_dpp")
+_NOT_EMULATED = BANKS["ttmp"].bits | FLAT_SCRATCH.bits | XNACK_MASK.bits
 
 
 class Decoder:
-    def __init__(self, statement: Statement, image: Image) -> None:
-        self.statement = statement
-        self.image = image
-        self.is_cdna4 = image.cpu == "gfx950"
-        name = statement.mnemonic
-        self.op = Op(name.rpartition("_")[0] if name.endswith(_ENCODINGS) else name, Unit.VALU)
-        self.values, modifiers = operands.split(statement.operands)
-        self._modifiers = dict(modifiers)
+    def __init__(self, instruction: Instruction, program: Program) -> None:
+        self.instruction, self.name, self.program, self.cpu = (
+            instruction,
+            instruction.name,
+            program,
+            program.cpu,
+        )
+        self.is_cdna4 = program.cpu == "gfx950"
+        self.values = instruction.operands
+        self.lanes_read: Lanes = lambda waves: waves.lanes
+        self.wait_states = 1
+        self._modifiers = dict(instruction.effects.modifiers)
         self._unused = set(range(len(self.values)))
 
     def finish(self, step: Step) -> Op:
+        instruction = self.instruction
         if left := [*(self.values[index] for index in self._unused), *self._modifiers]:
             raise Unsupported(f"with {left[0]}")
-        if self.op.name.startswith("s_") and (self.op.reads | self.op.writes) & VECTOR:
+        if self.name.startswith("s_") and (instruction.reads | instruction.writes) & VECTOR:
             raise Unsupported("with a vector register")
-        self.op.step = step
-        return self.op
+        queue = instruction.counters[0] if instruction.ends_in_order else None
+        reach, exposed = hazards.reach(instruction, self.cpu), hazards.exposed(instruction)
+        return Op(
+            instruction, step, self.lanes_read, instruction.effects, queue, self.wait_states, reach, exposed
+        )
 
     def whole_text(self) -> str:
         """Of an instruction whose operands follow no common pattern."""
         self._unused, self._modifiers = set(), {}
-        return self.statement.operands
+        return self.instruction.text
 
     def word(self, name: str) -> str | None:
         """A modifier's value."""
@@ -72,7 +79,7 @@ class Decoder:
         return [*given, *default[len(given) :]]
 
     def evaluate(self, text: str) -> int:
-        return self.image.value(text, self.statement.address)
+        return self.program.image.value(text, self.instruction.address)
 
     def text(self, index: int) -> str:
         if index >= len(self.values):
@@ -82,26 +89,14 @@ class Decoder:
 
     def span(self, text: str) -> Span | None:
         """None for a constant."""
-        if not (named := operands.register(text)):
-            return SPECIAL.get(text)
-        if named.size < 1 or named.first + named.size > (VCC.first if named.bank == "s" else BANK_SIZE):
+        if (span := registers.span(text)) and span.bits & _NOT_EMULATED:
             raise Unsupported(f"with {text}")
-        return Span(STARTS[named.bank] + named.first, named.size)
+        return span
 
     def registers(self, index: int, size: int, *, scalar: bool = False) -> Span:
         span = self.span(text := self.text(index))
         if not span or (span.size, span.is_scalar) != (size, scalar):
             raise Unsupported(f"with {text} as operand {index + 1}")
-        return span
-
-    def input(self, index: int, size: int, *, scalar: bool = False) -> Span:
-        span = self.registers(index, size, scalar=scalar)
-        self.op.reads |= span.bits
-        return span
-
-    def output(self, index: int, size: int, *, scalar: bool = False) -> Span:
-        span = self.registers(index, size, scalar=scalar)
-        self.op.writes |= span.bits
         return span
 
     def source(self, index: int, kind: str = "u32") -> Reader:
@@ -118,8 +113,7 @@ class Decoder:
         return self.reader(span)
 
     def reader(self, span: Span) -> Reader:
-        self.op.reads |= span.bits
-        first, row = span.first, span.first - SGPRS
+        first, row = span.first, span.first - SCALARS
         if span.is_scalar:
             if span.size == 2:
                 return lambda waves: waves.s[:, first : first + 2].view(np.uint64)
@@ -132,7 +126,7 @@ class Decoder:
         is_wide = kind.endswith("64")
         if text in _APERTURES and is_wide:
             return _APERTURES[text]
-        if text.startswith(("src_", "ttmp", "flat_scratch", "xnack_mask", "off", "v[", "s[", "a[")):
+        if text.startswith(("src_", "off")) or registers.within(text):
             raise Unsupported(f"with {text}")
         value = operands.number(text)
         if isinstance(value, float):

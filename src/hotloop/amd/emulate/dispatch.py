@@ -9,16 +9,19 @@ import math
 import struct
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from hotloop.amd.code.image import Entry, Image, Parameter
+from hotloop.amd.code.descriptor import Descriptor
+from hotloop.amd.code.kernel import Kernel
+from hotloop.amd.code.program import Program
 from hotloop.amd.emulate.garbage import Garbage
 from hotloop.amd.emulate.launch import Argument, Buffer, Launch, Size
 from hotloop.amd.emulate.memory import PRIVATE_BASE, SHARED_BASE, Bytes, Flat, Global, Lds, Scratch
-from hotloop.amd.emulate.registers import EXEC, LANES, STARTS, Span
 from hotloop.amd.emulate.waves import FP16_OVERFLOW, Waves
 from hotloop.amd.isa.processors import most_scratch, processor
+from hotloop.amd.isa.registers import BANKS, EXEC, LANES, Span
 from hotloop.base.errors import HotloopError, about
 
 DYNAMIC_STACK = 16 * 1024  # for each lane; what LLVM assumes of a callee that it cannot see
@@ -27,40 +30,63 @@ _LARGEST_KERNARG = 1 << 20
 _POINTER, _LDS_POINTER = "global_buffer", "dynamic_shared_pointer"
 
 
-def entry_for(image: Image, launch: Launch) -> Entry:
+class Parameter(NamedTuple):
+    kind: str  # global_buffer, by_value, hidden_block_count_x and so on
+    offset: int
+    size: int
+    align: int  # of what a pointer into dynamic LDS points at
+
+
+def kernel_for(program: Program, file: str, launch: Launch) -> Kernel:
     """The kernel that a launch is of, if the launch suits it."""
-    names = list(image.entries)
+    names = [kernel.name for kernel in program.kernels]
     with about(launch.name):
         if (name := launch.kernel or (names[0] if len(names) == 1 else None)) not in names:
             cause = f"names the kernel {name}" if name else "names no kernel"
-            raise HotloopError(
-                f"{cause}, and {image.name} has {', '.join(names)}", fix='Set "kernel" to one.'
-            )
-        entry = image.entries[name]
-        least, most = entry.kernel.workgroup_sizes
+            raise HotloopError(f"{cause}, and {file} has {', '.join(names)}", fix='Set "kernel" to one.')
+        kernel = program.kernels[names.index(name)]
+        least, most = kernel.footprint.workgroup_sizes
         if not least <= (size := math.prod(launch.block)) <= min(most, 1024):
             allowed = most if least == most else f"at most {most}"
             raise HotloopError(f"has a block of {size} work-items, and {name} takes {allowed}")
         total, limit = (
-            entry.fields["group_segment_fixed_size"] + launch.lds_bytes,
-            processor(image.cpu).lds_bytes,
+            kernel.descriptor["group_segment_fixed_size"] + launch.lds_bytes,
+            processor(program.cpu).lds_bytes,
         )
         if not 0 <= total <= limit:
-            raise HotloopError(f"needs {total:,} bytes of LDS, and {image.cpu} has {limit:,}")
-    if not 0 <= entry.fields["private_segment_fixed_size"] <= most_scratch(image.cpu, LANES):
-        raise HotloopError(f"kernel {name} declares more scratch than a wave can have", file=image.name)
-    return entry
+            raise HotloopError(f"needs {total:,} bytes of LDS, and {program.cpu} has {limit:,}")
+    if not 0 <= kernel.descriptor["private_segment_fixed_size"] <= most_scratch(program.cpu, LANES):
+        raise HotloopError(f"kernel {name} declares more scratch than a wave can have", file=file)
+    if not kernel.descriptor:
+        raise HotloopError(f"kernel {name} has no descriptor")
+    return kernel
+
+
+def first_mode(fields: Descriptor) -> int:
+    """What the MODE register holds when a wave starts."""
+    return (
+        fields["float_round_mode_32"]
+        | fields["float_round_mode_16_64"] << 2
+        | fields["float_denorm_mode_32"] << 4
+        | fields["float_denorm_mode_16_64"] << 6
+        | fields["dx10_clamp"] << 8
+        | fields["ieee_mode"] << 9
+        | fields["fp16_overflow"] * FP16_OVERFLOW
+    )
 
 
 class Dispatch:
-    def __init__(self, image: Image, entry: Entry, launch: Launch) -> None:
-        self._entry, self._launch = entry, launch
-        self.memory = Global(image.data)
+    def __init__(self, program: Program, kernel: Kernel, launch: Launch) -> None:
+        self._kernel, self._launch = kernel, launch
+        self.memory = Global(program.image.load())
         self.buffers: dict[int, Bytes] = {}
-        address = entry.address + _PRELOAD_PROLOGUE * bool(entry.fields["user_sgpr_kernarg_preload_length"])
-        if address not in image.indices:
-            raise HotloopError(f"kernel {entry.kernel.name} has no instruction where its waves start")
-        self._start = image.indices[address]
+        address = kernel.address + _PRELOAD_PROLOGUE * bool(
+            kernel.descriptor["user_sgpr_kernarg_preload_length"]
+        )
+        if address not in program.code:
+            raise HotloopError(f"kernel {kernel.name} has no instruction where its waves start")
+        self._start = address
+        self._parameters = _listed(kernel)
         with about(launch.name):
             self._user_sgprs = self._user_values(self._kernarg())
 
@@ -69,7 +95,7 @@ class Dispatch:
             yield self._waves((x, y, z), garbage)
 
     def _waves(self, group: Size, garbage: Garbage) -> Waves:
-        fields, (x, y, z) = self._entry.fields, self._launch.block
+        fields, (x, y, z) = self._kernel.descriptor, self._launch.block
         count = -(-x * y * z // LANES)
         declared, stack = fields["private_segment_fixed_size"], DYNAMIC_STACK * fields["uses_dynamic_stack"]
         scratch = (
@@ -78,15 +104,7 @@ class Dispatch:
         lds = Lds(fields["group_segment_fixed_size"], self._launch.lds_bytes)
         waves = Waves(count, Flat(self.memory, lds, scratch), garbage)
         waves.at = self._start
-        waves.set_mode(
-            fields["float_round_mode_32"]
-            | fields["float_round_mode_16_64"] << 2
-            | fields["float_denorm_mode_32"] << 4
-            | fields["float_denorm_mode_16_64"] << 6
-            | fields["dx10_clamp"] << 8
-            | fields["ieee_mode"] << 9
-            | fields["fp16_overflow"] * FP16_OVERFLOW
-        )
+        waves.set_mode(first_mode(fields))
         waves.set_mask(EXEC, waves.ids < x * y * z)
         ids = [
             value
@@ -98,14 +116,14 @@ class Dispatch:
             waves.set_scalars(Span(first, len(values)), np.array(values, np.uint32))
         parts = waves.ids % x, waves.ids // x % y << 10, waves.ids // (x * y) % z << 20
         packed = np.sum(parts[: fields["system_vgpr_workitem_id"] + 1], axis=0)
-        waves.set_vectors(Span(STARTS["v"]), packed.astype(np.uint32), waves.lanes)
+        waves.set_vectors(BANKS["v"].part(0), packed.astype(np.uint32), waves.lanes)
         return waves
 
     def _allocate(self, name: str, data: bytes | bytearray) -> int:
         return self.memory.allocate(name, np.frombuffer(data, np.uint8))[0]
 
     def _user_values(self, kernarg: bytearray) -> list[int]:
-        fields, launch = self._entry.fields, self._launch
+        fields, launch = self._kernel.descriptor, self._launch
         address, scratch = (
             self._allocate("the kernel's arguments", kernarg),
             fields["private_segment_fixed_size"],
@@ -137,12 +155,14 @@ class Dispatch:
         return max((n + 1 for n in range(3) if self._launch.grid[n] * self._launch.block[n] > 1), default=1)
 
     def _kernarg(self) -> bytearray:
-        launch, name = self._launch, self._entry.kernel.name
-        parameters = self._entry.parameters or tuple(_packed(launch.arguments))
+        launch, name = self._launch, self._kernel.name
+        parameters = self._parameters or tuple(_packed(launch.arguments))
         explicit = [parameter for parameter in parameters if not parameter.kind.startswith("hidden_")]
         if len(launch.arguments) > len(explicit):
             raise HotloopError(f"has {len(launch.arguments)} arguments, and {name} takes {len(explicit)}")
-        size = max((self._entry.fields["kernarg_size"], *(each.offset + each.size for each in parameters)))
+        size = max(
+            (self._kernel.descriptor["kernarg_size"], *(each.offset + each.size for each in parameters))
+        )
         if not 0 <= size <= _LARGEST_KERNARG or any(min(each.offset, each.size) < 0 for each in parameters):
             raise HotloopError(f"cannot be given to {name}, whose arguments take {size:,} bytes")
         kernarg = bytearray(size + -size % 64)
@@ -161,14 +181,14 @@ class Dispatch:
         return kernarg
 
     def _value(self, index: int, parameter: Parameter) -> bytes:
-        arguments, name = self._launch.arguments, self._entry.kernel.name
+        arguments, name = self._launch.arguments, self._kernel.name
         argument = arguments[index] if index < len(arguments) else None
         if isinstance(argument, Buffer) and parameter.size == 8:
             contents = argument.array.ravel("A").view(np.uint8)
             address, self.buffers[index] = self.memory.allocate(f"argument {index}", contents)
             return address.to_bytes(8, "little")
         if argument is None and parameter.kind in (_POINTER, _LDS_POINTER):
-            static = self._entry.fields["group_segment_fixed_size"]
+            static = self._kernel.descriptor["group_segment_fixed_size"]
             offset = (static + -static % max(parameter.align, 1)) * (parameter.kind == _LDS_POINTER)
             return int(offset % 256**parameter.size).to_bytes(parameter.size, "little")
         if isinstance(argument, bytes) and len(argument) == parameter.size:
@@ -182,6 +202,18 @@ class Dispatch:
         )
         wanted = "a pointer" if parameter.kind == _POINTER else f"a value of {parameter.size} bytes"
         raise HotloopError(f"gives {given} as argument {index}, where {name} takes {wanted}")
+
+
+def _listed(kernel: Kernel) -> tuple[Parameter, ...]:
+    try:
+        return tuple(
+            Parameter(
+                str(a[".value_kind"]), int(a[".offset"]), int(a[".size"]), int(a.get(".pointee_align", 1))
+            )
+            for a in kernel.metadata.get(".args", ())
+        )
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise HotloopError(f"the metadata of kernel {kernel.name} has a damaged argument") from error
 
 
 def _packed(arguments: tuple[Argument, ...]) -> Iterator[Parameter]:

@@ -7,22 +7,22 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hotloop.amd.analysis.blocks import blocks_and_loops
+from hotloop.amd.analysis.blocks import Blocks
 from hotloop.amd.code.program import Function
 from hotloop.amd.emulate.launch import Buffer, Launch
 from hotloop.amd.emulate.machine import Machine
-from hotloop.amd.emulate.op import Unit
 from hotloop.amd.emulate.result import Executed, LoopRun
 from hotloop.amd.isa import mnemonics
+from hotloop.amd.isa.opcodes import Unit
 from hotloop.base.arrays import Array
 
 
 def executed(machine: Machine) -> Executed:
     opcodes, units, figures = Counter[str](), dict.fromkeys(map(str, Unit), 0), Counter[str]()
-    for statement, op, count in zip(machine.code.image.code, machine.code.ops, machine.counts, strict=True):
-        if op and count:
-            opcodes[statement.mnemonic] += count
-            units[op.unit] += count
+    for at, count in machine.counts.items():
+        if count:
+            opcodes[(instruction := machine.code.program.code[at]).mnemonic] += count
+            units[instruction.unit] += count
     for mnemonic, count in opcodes.items():
         for name in mnemonics.classes(mnemonic):
             figures[name] += count
@@ -30,7 +30,7 @@ def executed(machine: Machine) -> Executed:
     return Executed(
         instructions=opcodes.total(),
         unreached=sum(
-            machine.counts[at : at + len(f.instructions)].count(0) for at, f in _functions(machine)
+            not machine.counts[each.address] for f in _functions(machine) for each in f.instructions
         ),
         classes=units,
         moves=figures["moves"],
@@ -42,29 +42,31 @@ def executed(machine: Machine) -> Executed:
     )
 
 
-def _functions(machine: Machine) -> list[tuple[int, Function]]:
-    """Those that ran, each with the index of its first instruction."""
-    functions = machine.code.image.functions.items()
-    return [(at, each) for at, each in functions if any(machine.counts[at : at + len(each.instructions)])]
+def _functions(machine: Machine) -> list[Function]:
+    """Those that ran."""
+    functions = machine.code.program.functions.values()
+    return [f for f in functions if any(machine.counts[each.address] for each in f.instructions)]
 
 
 def loops(machine: Machine) -> Iterator[LoopRun]:
-    code, counts = machine.code.image.code, machine.counts
-    for start, function in _functions(machine):
-        blocks, found = blocks_and_loops(function)
-        for loop in found:
-            header, repeats = start + loop.header, 0
-            for last in (start + blocks[block][-1] for block in loop.blocks):
-                taken = machine.jumps[last] if code[last].target is not None else 0
-                repeats += taken * (code[last].target == header) + (counts[last] - taken) * (
-                    last + 1 == header
-                )
-            sources = Counter(code[start + i].source for block in sorted(loop.blocks) for i in blocks[block])
+    counts, jumps = machine.counts, machine.jumps
+    for function in _functions(machine):
+        code, blocks = function.instructions, Blocks(machine.code.program, function)
+        for loop in blocks.loops:
+            header, inside = code[loop.header], blocks.inside(loop.blocks)
+            repeats = sum(
+                jumps[code[blocks.ranges[block][-1]].address, header.address] for block in loop.blocks
+            )
+            if loop.header - 1 in inside:  # a rotated loop falls through to its header
+                before = code[loop.header - 1]
+                taken = sum(n for (at, _), n in jumps.items() if at == before.address and not before.writes)
+                repeats += counts[before.address] - taken
+            sources = Counter(code[index].source for index in inside)
             yield LoopRun(
                 function=function.name,
-                place=code[header].place,
+                place=header.place,
                 source=next((str(source) for source, _ in sources.most_common() if source), None),
-                trips=counts[header],
+                trips=counts[header.address],
                 repeats=repeats,
             )
 

@@ -9,15 +9,17 @@ from functools import partial
 
 import numpy as np
 
-from hotloop.amd.code.image import Entry, Image
+from hotloop.amd.code.kernel import Kernel
+from hotloop.amd.code.program import Program
 from hotloop.amd.emulate import evidence
-from hotloop.amd.emulate.dispatch import Dispatch, entry_for
+from hotloop.amd.emulate.code import Code
+from hotloop.amd.emulate.dispatch import Dispatch, kernel_for
 from hotloop.amd.emulate.faults import FaultKind, Unsupported
 from hotloop.amd.emulate.garbage import VARIATIONS, Garbage, Variation
 from hotloop.amd.emulate.launch import Launch
-from hotloop.amd.emulate.machine import Code, Machine
-from hotloop.amd.emulate.registers import LANES
+from hotloop.amd.emulate.machine import Machine
 from hotloop.amd.emulate.result import Run
+from hotloop.amd.isa.registers import LANES
 from hotloop.base.errors import HotloopError, Undecided, about
 
 CPUS = ("gfx942", "gfx950")
@@ -29,23 +31,23 @@ def require_emulated(cpu: str) -> None:
         raise Undecided(f"is for {cpu}, and only {' and '.join(CPUS)} can be run")
 
 
-def execute(image: Image, launch: Launch, max_steps: int = MAX_STEPS) -> Run:
+def execute(program: Program, file: str, launch: Launch, max_steps: int = MAX_STEPS) -> Run:
     if max_steps < 1:
         raise HotloopError(f"the step limit cannot be {max_steps}")
-    with about(image.name), np.errstate(all="ignore"):
-        require_emulated(image.cpu)
-        code, entry = Code(image), entry_for(image, launch)
-        first = _Attempt(code, entry, launch, max_steps, Garbage())
+    with about(file), np.errstate(all="ignore"):
+        require_emulated(program.cpu)
+        code, kernel = Code(program), kernel_for(program, file, launch)
+        first = _Attempt(code, kernel, launch, max_steps, Garbage())
         suspects = list(first.garbage.suspects)
 
         def matter(variation: Variation, count: int) -> bool:
             garbage = Garbage(set(suspects[:count]), variation)
-            return _Attempt(code, entry, launch, max_steps, garbage).outcome != first.outcome
+            return _Attempt(code, kernel, launch, max_steps, garbage).outcome != first.outcome
 
         if suspects and (variation := next((v for v in VARIATIONS if matter(v, len(suspects))), None)):
             culprit = bisect_left(range(1, len(suspects)), True, key=partial(matter, variation))
-            index, kind, what = suspects[culprit]
-            first.machine.fault(index, kind, f"reads {what}, and the result depends on it")
+            address, kind, what = suspects[culprit]
+            first.machine.fault(address, kind, f"reads {what}, and the result depends on it")
 
     homes = first.dispatch.buffers
     buffers = {index: launch.buffers[index].holding(home.data[: home.size]) for index, home in homes.items()}
@@ -58,9 +60,9 @@ def execute(image: Image, launch: Launch, max_steps: int = MAX_STEPS) -> Run:
     if first.dispatch.memory.variables.stored is not None:
         warnings.append("The kernel stores to the program's own variables, which are not among its outputs.")
     return Run(
-        file=image.name,
-        kernel=entry.kernel.name,
-        cpu=image.cpu,
+        file=file,
+        kernel=kernel.name,
+        cpu=program.cpu,
         waves=math.prod(launch.grid) * -(-math.prod(launch.block) // LANES),
         finished=first.finished,
         # What garbage causes comes after its cause.
@@ -75,10 +77,10 @@ def execute(image: Image, launch: Launch, max_steps: int = MAX_STEPS) -> Run:
 
 
 class _Attempt:
-    def __init__(self, code: Code, entry: Entry, launch: Launch, max_steps: int, garbage: Garbage) -> None:
+    def __init__(self, code: Code, kernel: Kernel, launch: Launch, max_steps: int, garbage: Garbage) -> None:
         self.garbage = garbage
-        self.dispatch = Dispatch(code.image, entry, launch)
-        self.machine = Machine(code, entry, max_steps)
+        self.dispatch = Dispatch(code.program, kernel, launch)
+        self.machine = Machine(code, kernel, max_steps)
         try:
             self.finished = all(map(self.machine.run, self.dispatch.work_groups(self.garbage)))
         except Unsupported as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from hotloop.amd.code.image import BASE, Statement
+from hotloop.amd.isa.instruction import Instruction
 
 
 class FaultKind(StrEnum):
@@ -31,15 +31,15 @@ class Fault:
     source: str | None
 
     @staticmethod
-    def at(statement: Statement, kind: FaultKind, message: str) -> Fault:
+    def at(instruction: Instruction, function: str, kind: FaultKind, message: str) -> Fault:
         return Fault(
             kind=kind,
             message=message,
-            function=statement.function,
-            line=statement.line,
-            address=None if statement.line else statement.address - BASE,
-            instruction=f"{statement.mnemonic} {statement.operands}".strip(),
-            source=statement.source and str(statement.source),
+            function=function,
+            line=instruction.line,
+            address=None if instruction.line else instruction.address,
+            instruction=str(instruction),
+            source=instruction.source and str(instruction.source),
         )
 
     def __str__(self) -> str:

@@ -27,7 +27,7 @@ VARIATIONS: tuple[Variation, ...] = (
 
 
 class Suspect(NamedTuple):
-    index_: int  # of the instruction
+    address: int  # of the instruction
     kind: FaultKind
     what: str
 

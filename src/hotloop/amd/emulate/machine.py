@@ -4,67 +4,35 @@ from __future__ import annotations
 
 from collections import Counter
 
-from hotloop.amd.code.image import Entry, Image, Statement
-from hotloop.amd.emulate import hazards, registers
+from hotloop.amd.code.kernel import Kernel
+from hotloop.amd.emulate.code import Code
 from hotloop.amd.emulate.faults import Fault, FaultKind, Stop, Unsupported
 from hotloop.amd.emulate.op import BARRIER, END, Op
-from hotloop.amd.emulate.registers import EXEC, STARTS, VCC, Span
-from hotloop.amd.emulate.semantics import decode
 from hotloop.amd.emulate.waves import Diverged, Waves
-from hotloop.amd.isa import operands
-from hotloop.amd.isa.processors import BANK_SIZE
+from hotloop.amd.isa import hazards, registers
+from hotloop.amd.isa.instruction import Instruction
+from hotloop.amd.isa.opcodes import VECTOR_UNITS
+from hotloop.amd.isa.registers import BANKS, Span
 from hotloop.base.errors import HotloopError, Undecided
-
-_EXEC_BITS = EXEC.bits
-
-
-class Code:
-    """A program's instructions, each decoded when it is first reached."""
-
-    def __init__(self, image: Image) -> None:
-        self.image = image
-        self.ops: list[Op | None] = [None] * len(image.code)
-        self.reach = [0] * len(image.code)
-        self.wait_states: dict[tuple[int, int], hazards.Rule] = {}  # between two of them
-
-    def decoded(self, index: int) -> Op:
-        op = self.ops[index] = self.ops[index] or decode(self.image.code[index], self.image)
-        self.reach[index] = hazards.reach(op)
-        return op
-
-    def indexed(self, index: int, m0: int) -> Op:
-        """An instruction after s_set_gpr_idx_on, with its VGPRs moved as M0 says."""
-        statement = self.image.code[index]
-        if not statement.mnemonic.startswith("v_"):
-            return self.decoded(index)
-        if statement.mnemonic.removesuffix("_e32") != "v_mov_b32":
-            raise Unsupported("after s_set_gpr_idx_on")
-        values = [*operands.split(statement.operands).values]
-        for position, (mode, text) in enumerate(zip(("DST", "SRC0"), values, strict=False)):
-            if m0 & registers.INDEXED[mode] and (named := operands.register(text)) and named.bank == "v":
-                values[position] = f"v{named.first + m0 % 256}"
-        return decode(statement._replace(operands=", ".join(values)), self.image)
 
 
 class Machine:
     """One run of a kernel."""
 
-    def __init__(self, code: Code, entry: Entry, max_steps: int) -> None:
+    def __init__(self, code: Code, kernel: Kernel, max_steps: int) -> None:
         self.code = code
-        self.counts = [0] * len(code.image.code)  # of waves, for each instruction
-        self.jumps: Counter[int] = Counter()  # the same, for each branch that was taken
+        self.counts = dict.fromkeys(code.function, 0)  # of waves, for the instruction at each address
+        self.jumps: Counter[tuple[int, int]] = (
+            Counter()
+        )  # the same, for each jump from one address to another
         self.faults: dict[tuple[FaultKind, int], Fault] = {}
         self._max_steps = max_steps
         self._steps = 0
-        fields = entry.fields
-        vgprs = min(fields["accum_offset"] or BANK_SIZE, fields["next_free_vgpr"])
-        self._declared = {"s": fields["next_free_sgpr"], "v": vgprs, "a": fields["next_free_vgpr"] - vgprs}
+        self._declared = {**kernel.room, "s": kernel.descriptor["next_free_sgpr"]}
         self._undeclared = 0
         for bank, count in self._declared.items():
-            size = VCC.first if bank == "s" else BANK_SIZE
-            self._undeclared |= (
-                Span(STARTS[bank], size).bits & ~Span(STARTS[bank], min(max(count, 0), size)).bits
-            )
+            first, size = BANKS[bank]
+            self._undeclared |= BANKS[bank].bits & ~Span(first, min(max(count, 0), size)).bits
 
     def run(self, waves: Waves) -> bool:
         """One work-group. Returns whether it ran to its end."""
@@ -81,47 +49,66 @@ class Machine:
                 self.fault(waves.at, stop.kind, str(stop))
                 return False
             except (Unsupported, HotloopError) as error:
-                raise _explained(error, self.code.image.code[waves.at]) from error
+                raise _explained(
+                    error, self.code.program.code[waves.at], self.code.function[waves.at]
+                ) from error
             if not ready:
                 ready, waiting = sorted(waiting, key=lambda each: -each.ids[0, 0]), []
         return True
 
-    def fault(self, index: int, kind: FaultKind, message: str) -> None:
-        self.faults.setdefault((kind, index), Fault.at(self.code.image.code[index], kind, message))
+    def fault(self, at: int, kind: FaultKind, message: str) -> None:
+        fault = Fault.at(self.code.program.code[at], self.code.function[at], kind, message)
+        self.faults.setdefault((kind, at), fault)
 
     def _advance(self, waves: Waves) -> int:
         """To a barrier or the end."""
-        ops, counts, counters, count = self.code.ops, self.counts, waves.counters, len(waves)
+        code, counts, count = self.code, self.counts, len(waves)
         while True:
             at = waves.at
-            op = ops[at] or self.code.decoded(at)
+            op = waves.op = code.ops.get(at) or code.decoded(at)
             if waves.indexing:
-                op = self.code.indexed(at, waves.agreed(waves.scalars(registers.M0)))
-            touches = op.reads | op.writes
-            if touches & self._undeclared:
-                self._report_undeclared(at, touches)
-            if touches & counters.pending:
-                self._check_loads(waves, op)
-            if op.reads & waves.unwritten:
-                waves.fill_unwritten(op.reads, op.lanes_read(waves))
-            to = op.step(waves)
-            self._check_wait_states(waves, op, touches | _EXEC_BITS)
-            counts[at] += count
+                op = waves.op = code.indexed(at, waves.agreed(waves.scalars(registers.M0)))
+            if waves.skipping and op.instruction.unit in VECTOR_UNITS:
+                to, waves.clock = None, waves.clock + 1
+            else:
+                to = self._execute(waves, op)
+                counts[at] += count
             self._steps += 1
             if to == END:
                 return END
             if to is None or to == BARRIER:
-                if at + 1 in self.code.image.functions or at + 1 == len(counts):
+                if at not in code.following:
                     raise Stop(FaultKind.ADDRESS, "is followed by the end of its function")
-                waves.at = at + 1
+                waves.at = code.following[at]
                 if to == BARRIER:
                     return BARRIER
             elif self._steps > self._max_steps:
                 message = f"is still running after {self._max_steps:,} steps"
                 raise Stop(FaultKind.STEP_LIMIT, message)
+            elif (
+                at in code.program.targets
+                and code.function.get(to) != code.function[at]
+                and not op.effects.writes
+            ):
+                raise Stop(FaultKind.ADDRESS, "branches out of its function")
+            elif to not in counts:
+                raise Stop(FaultKind.ADDRESS, f"jumps to {to:#x}, where there is no instruction")
             else:
-                self.jumps[at] += count
+                self.jumps[at, to] += count
                 waves.at = to
+
+    def _execute(self, waves: Waves, op: Op) -> int | None:
+        inputs = op.effects.inputs
+        touches = inputs | op.effects.writes
+        if touches & self._undeclared:
+            self._report_undeclared(waves.at, touches)
+        if touches & waves.counters.pending:
+            self._check_loads(waves, op)
+        if inputs & waves.unwritten:
+            waves.fill_unwritten(inputs, op.lanes_read(waves))
+        to = op.step(waves)
+        self._check_wait_states(waves, op)
+        return to
 
     def _report_undeclared(self, at: int, touches: int) -> None:
         """Each register is reported once."""
@@ -131,42 +118,45 @@ class Machine:
         self.fault(at, FaultKind.REGISTERS, f"uses {name}, and the descriptor declares {declared}")
 
     def _check_loads(self, waves: Waves, op: Op) -> None:
-        if load := waves.counters.conflict(op.reads, op.writes, op.queue):
-            read = load.writes & op.reads
+        if load := waves.counters.conflict(op.effects.inputs, op.effects.writes, op.queue):
+            read = load.writes & op.effects.inputs
             use = (
                 f"reads {registers.name(read)}"
                 if read
-                else f"overwrites {registers.name(load.writes & op.writes)}"
+                else f"overwrites {registers.name(load.writes & op.effects.writes)}"
             )
-            place, count = self.code.image.code[load.index_].place, waves.counters.count_for(load)
+            place, count = load.op.instruction.place, waves.counters.count_for(load)
             message = f"{use} with no s_waitcnt {load.counter}({count}) for the load at {place}"
             self.fault(waves.at, FaultKind.WAITCNT, message)
             waves.counters.wait(load.counter, count)  # so that one missing wait is one fault
 
-    def _check_wait_states(self, waves: Waves, op: Op, touches: int) -> None:
-        code, at, now = self.code, waves.at, waves.clock
-        waves.recent = [(index, time) for index, time in waves.recent if now - time < code.reach[index]]
-        for index, time in waves.recent:
-            first = code.ops[index]
-            if first and (first.writes | first.accumulator | first.wide_data) & touches:
-                if (pair := (index, at)) not in code.wait_states:
-                    code.wait_states[pair] = hazards.needed(first, op, code.image.cpu == "gfx950")
-                needed, shared = code.wait_states[pair]
+    def _check_wait_states(self, waves: Waves, op: Op) -> None:
+        known, now, touches = self.code.wait_states, waves.clock, op.effects.reads | op.effects.writes
+        waves.recent = [(first, time) for first, time in waves.recent if now - time < first.reach]
+        for first, time in waves.recent:
+            if first.exposed & touches:
+                if (first, op) not in known:
+                    known[first, op] = hazards.needed(
+                        first.instruction, op.instruction, self.code.program.cpu
+                    )
+                needed, shared = known[first, op]
                 if needed > now - time:
                     message = (
-                        f"needs {needed} wait state{'s' * (needed > 1)} after the {first.name} at "
-                        f"{code.image.code[index].place}, for {registers.name(shared)}, and has {now - time}"
+                        f"needs {needed} wait state{'s' * (needed > 1)} after the {first.instruction.name} "
+                        f"at {first.instruction.place}, for {registers.name(shared)}, and has {now - time}"
                     )
-                    self.fault(at, FaultKind.WAIT_STATES, message)
+                    self.fault(waves.at, FaultKind.WAIT_STATES, message)
                     waves.clock = max(waves.clock, time + needed)  # so that one missing nop is one fault
         waves.clock += op.wait_states
-        if code.reach[at]:
-            waves.recent.append((at, waves.clock))
+        if op.reach:
+            waves.recent.append((op, waves.clock))
 
 
-def _explained(error: Exception, statement: Statement) -> HotloopError:
-    where = "" if statement.line else f" at {statement.place} in {statement.function}"
+def _explained(error: Exception, instruction: Instruction, function: str) -> HotloopError:
+    where = "" if instruction.line else f" at {instruction.place} in {function}"
     if isinstance(error, HotloopError):
-        return type(error)(f"{statement.mnemonic}{where}: {error.cause}", line=statement.line, fix=error.fix)
-    what = f"{statement.mnemonic} {error}".strip()
-    return Undecided(f"{what}{where} is not implemented, so the kernel cannot be run", line=statement.line)
+        return type(error)(
+            f"{instruction.mnemonic}{where}: {error.cause}", line=instruction.line, fix=error.fix
+        )
+    what = f"{instruction.mnemonic} {error}".strip()
+    return Undecided(f"{what}{where} is not implemented, so the kernel cannot be run", line=instruction.line)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hotloop.amd.code import image
+from hotloop.amd.code.program import LOAD_ADDRESS
 from hotloop.amd.emulate.faults import FaultKind, Stop
 from hotloop.base.arrays import Array
 
@@ -125,7 +125,7 @@ class Scratch:
 class Global:
     def __init__(self, program: bytes) -> None:
         self.variables = Bytes("the program's variables", len(program), np.frombuffer(program, np.uint8))
-        self._regions = {image.BASE >> _REGION: (image.BASE, self.variables)}
+        self._regions = {LOAD_ADDRESS >> _REGION: (LOAD_ADDRESS, self.variables)}
 
     def allocate(self, name: str, contents: Array) -> tuple[int, Bytes]:
         """Each lies across a multiple of 4 GB, so that a lost carry into an address's high half shows."""

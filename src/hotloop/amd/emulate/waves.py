@@ -6,19 +6,23 @@ They run in lockstep, so that one NumPy call serves all of them, until they disa
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from hotloop.amd.emulate import registers
 from hotloop.amd.emulate.counters import Counters
 from hotloop.amd.emulate.faults import FaultKind, Unsupported
 from hotloop.amd.emulate.garbage import Garbage, Suspect
 from hotloop.amd.emulate.memory import Flat
-from hotloop.amd.emulate.registers import EXEC, LANES, SGPRS, TOTAL, Span
+from hotloop.amd.emulate.op import Op
+from hotloop.amd.isa import registers
+from hotloop.amd.isa.opcodes import Counter
+from hotloop.amd.isa.registers import EXEC, LANES, SCALARS, TOTAL, Span
 from hotloop.base.arrays import Array
 
 # Fields of the MODE register.
-_ROUNDING, _DENORMALS_32, _DENORMALS_16_64, _CLAMP_AND_IEEE, FP16_OVERFLOW = 0xF, 0x30, 0xC0, 0x300, 1 << 23
+_ROUNDING, _DENORMALS_32, _DENORMALS_16_64, _SKIPS_OR_INDEXES = 0xF, 0x30, 0xC0, 3 << 27
+DX10_CLAMP, IEEE, FP16_OVERFLOW = 1 << 8, 1 << 9, 1 << 23
 _EXEC_BITS = EXEC.bits
 
 
@@ -33,17 +37,19 @@ class Waves:
     def __init__(self, count: int, memory: Flat, garbage: Garbage) -> None:
         self.memory = memory
         self.garbage = garbage
-        self.at = 0  # the index of the instruction
+        self.at = 0  # the address of the instruction
+        self.op: Op
         self.counters = Counters()
-        # The index and the time of each instruction that may still need wait states.
-        self.recent: list[tuple[int, int]] = []
+        # Each instruction that may still need wait states, with its time.
+        self.recent: list[tuple[Op, int]] = []
         self.clock = 0  # in wait states
         self.mode = 0
         self.flushes = False  # 32-bit denormals
         self.indexing = False  # after s_set_gpr_idx_on
+        self.skipping = False  # vector instructions, after s_setvskip
         self.unwritten = (1 << TOTAL) - 1  # the registers that some lane has yet to write
-        self.s = np.zeros((count, SGPRS), np.uint32)
-        self.v = np.zeros((TOTAL - SGPRS, count, LANES), np.uint32)
+        self.s = np.zeros((count, SCALARS), np.uint32)
+        self.v = np.zeros((TOTAL - SCALARS, count, LANES), np.uint32)
         self._written = np.zeros(self.v.shape, bool)  # kept up for the registers in `unwritten` only
         self.ids = np.arange(count * LANES).reshape(count, LANES)  # of the lanes, in the work-group
         self._follow_exec()
@@ -67,11 +73,18 @@ class Waves:
         return int(first)
 
     def set_mode(self, mode: int) -> None:
-        fixed = _DENORMALS_16_64 | _CLAMP_AND_IEEE
-        if mode & (fixed | _ROUNDING) != fixed or mode & _DENORMALS_32 not in (0, _DENORMALS_32):
+        fixed = _DENORMALS_16_64 | _ROUNDING | _SKIPS_OR_INDEXES
+        if mode & fixed != _DENORMALS_16_64 or mode & _DENORMALS_32 not in (0, _DENORMALS_32):
             raise Unsupported(f"with the floating-point mode {mode:#x}")
         self.mode, self.flushes = mode, not mode & _DENORMALS_32
         self.unwritten &= ~registers.MODE.bits
+
+    def issue(
+        self, counters: Iterable[Counter] | None = None, finish: Callable[[], None] | None = None
+    ) -> None:
+        """Count the present instruction until it is waited for, and then call `finish`."""
+        for counter in self.op.instruction.counters if counters is None else counters:
+            self.counters.issue(self.op, counter, finish)
 
     def scalars(self, span: Span) -> Array:
         """By wave, then by register."""
@@ -79,7 +92,7 @@ class Waves:
 
     def vectors(self, span: Span) -> Array:
         """By register, wave and lane."""
-        return self.v[span.first - SGPRS : span.first - SGPRS + span.size]
+        return self.v[span.first - SCALARS : span.first - SCALARS + span.size]
 
     def mask(self, span: Span) -> Array:
         """A pair of SGPRs, as a flag for each lane."""
@@ -102,19 +115,19 @@ class Waves:
             return
         np.copyto(self.vectors(span), values, where=lanes)
         for number in registers.members(self.unwritten & span.bits):
-            self._written[number - SGPRS] |= lanes
-            if self._written[number - SGPRS].all():
+            self._written[number - SCALARS] |= lanes
+            if self._written[number - SCALARS].all():
                 self.unwritten ^= 1 << number
 
     def fill_unwritten(self, reads: int, lanes: Array | None) -> None:
         """Put garbage where the next instruction would read what nothing wrote."""
         for number in registers.members(reads & self.unwritten):
-            if number < SGPRS:
+            if number < SCALARS:
                 self.s[:, number] = self._garbage(number, 1)
                 continue
-            missing = ~self._written[number - SGPRS]
+            missing = ~self._written[number - SCALARS]
             if (missing if lanes is None else missing & lanes).any():
-                np.copyto(self.v[number - SGPRS], self._garbage(number, LANES), where=missing)
+                np.copyto(self.v[number - SCALARS], self._garbage(number, LANES), where=missing)
 
     def _garbage(self, number: int, lanes: int) -> Array:
         suspect = Suspect(

@@ -1,9 +1,9 @@
-"""The classes of assembly instruction that hotloop counts."""
+"""What a mnemonic's spelling says, on any processor: the class that it is counted in, and its sizes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection
 from functools import cache
 
 _MATRIX = re.compile(r"v_(?:mfma|smfmac|wmma|swmmac)_\w*?(\d+x\d+x\d+)")
@@ -45,50 +45,25 @@ def matrix_shape(mnemonic: str) -> str | None:
     return match[1] if match else None
 
 
-def without_encoding(mnemonic: str) -> str:
-    return mnemonic.removesuffix("_e32").removesuffix("_e64")
-
-
-def is_mfma(mnemonic: str) -> bool:
-    return mnemonic.startswith(("v_mfma_", "v_smfmac_")) and matrix_shape(mnemonic) is not None
-
-
-@cache
-def is_branch(mnemonic: str) -> bool:
-    return mnemonic.startswith(("s_branch", "s_cbranch_")) and not mnemonic.endswith(("_fork", "_join"))
-
-
-@cache
-def falls_through(mnemonic: str) -> bool:
-    return not mnemonic.startswith(("s_branch", "s_endpgm", "s_setpc", "s_set_pc"))
-
-
 @cache
 def access_bytes(mnemonic: str) -> int:
     """For each lane, of a load or a store. At least 1 for any other access."""
-    match = _WIDTH.search(mnemonic)
-    if not match:
+    if not (match := _WIDTH.search(mnemonic)):
         return 1
-    return (
-        4 * int(match[1] or 1)
-        if match[0].startswith("dword")
-        else int(match[2]) // 8
-        if match[2]
-        else 2
-        if "short" in match[0]
-        else 1
-    )
+    if match[0].startswith("dword"):
+        return 4 * int(match[1] or 1)
+    return int(match[2]) // 8 if match[2] else 2 if match[0] == "short" else 1
 
 
-def lds_spans(mnemonic: str, offsets: Mapping[str, int]) -> list[tuple[int, int]]:
+def lds_spans(mnemonic: str, modifier: Callable[[str], int]) -> list[tuple[int, int]]:
     """The constant part of each address that a DS instruction touches, and its end."""
     if any(word in mnemonic for word in ("permute", "swizzle", "nop", "gws")):
         return []
     size = access_bytes(mnemonic)
     if not _TWO_ADDRESSES.search(mnemonic):
-        return [(offsets.get("offset", 0), offsets.get("offset", 0) + size)]
+        return [(modifier("offset"), modifier("offset") + size)]
     starts = (
-        offsets.get(name, 0) * size * (64 if "st64" in mnemonic or "stride64" in mnemonic else 1)
+        modifier(name) * size * (64 if "st64" in mnemonic or "stride64" in mnemonic else 1)
         for name in ("offset0", "offset1")
     )
     return [(start, start + size) for start in starts]

@@ -3,48 +3,32 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
-from typing import NamedTuple
 
+from hotloop.amd.isa import registers
+
+DPP_CONTROLS = frozenset(
+    "quad_perm row_shl row_shr row_ror wave_shl wave_shr wave_rol wave_ror row_mirror row_half_mirror "
+    "row_bcast row_newbcast".split()
+)
+_FLAGS = DPP_CONTROLS | {*"offen idxen lds gds glc slc sc0 sc1 nt clamp".split()}
 _TOKEN = re.compile(r"(,\s*)?((?:[^\s,()\[\]]|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\))+)")
-_REGISTERS = re.compile(r"(?<![\w.@])([vas])(?:(\d+)|\[(\d+)(?::(\d+))?\])(?![\w@])")
-_MODIFIER = re.compile(r"(\w+)(?::(.*)|\((.*)\))?")
+_MODIFIER = re.compile(r"(\w+)(?::(.+))?")
 _INTEGER = re.compile(r"-?(?:0x[\da-fA-F]+|0b[01]+|0|[1-9]\d*)")
 _FLOAT = re.compile(r"-?\d+\.\d*(?:e[+-]?\d+)?")
 _CALL = re.compile(r"(\w+)\(((?:[^()]|\([^()]*\))*)\)")
 
 
-class Registers(NamedTuple):
-    bank: str  # v, a or s
-    first: int
-    size: int
-
-
-class Operands(NamedTuple):
-    values: tuple[str, ...]
-    modifiers: dict[str, str]  # such as offset:16, glc or vmcnt(0)
-
-
-@lru_cache(maxsize=50_000)
-def split(text: str) -> Operands:
+def split(text: str) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The operands, and the modifiers by name. The assembler takes both with or without a comma."""
     values, modifiers = [], {}
     for index, (comma, token) in enumerate(_TOKEN.findall(text)):
-        if comma or not index:
+        if (match := _MODIFIER.fullmatch(token)) and (match[2] or token in _FLAGS):
+            modifiers[match[1]] = match[2] or ""
+        elif comma or not index or (token not in ("scc", "a16") and registers.within(token)):
             values.append(token)
-        elif match := _MODIFIER.fullmatch(token):
-            modifiers[match[1]] = match[2] or match[3] or ""
         else:
             modifiers[token] = ""  # such as the rest of an expression with spaces, which must not be lost
-    return Operands(tuple(values), modifiers)
-
-
-@lru_cache(maxsize=50_000)
-def registers(text: str) -> tuple[Registers, ...]:
-    """All that some operands name by number."""
-    return tuple(
-        Registers(bank, int(single or first), int(last) - int(first) + 1 if last else 1)
-        for bank, single, first, last in _REGISTERS.findall(text)
-    )
+    return tuple(values), modifiers
 
 
 def integer(text: str) -> int | None:
@@ -57,14 +41,14 @@ def number(text: str) -> int | float | None:
     return float(text) if _FLOAT.fullmatch(text) else integer(text)
 
 
-def register(text: str) -> Registers | None:
-    """An operand that is nothing else."""
-    return registers(text)[0] if _REGISTERS.fullmatch(text) else None
-
-
 def items(text: str) -> list[str]:
     """Of a list such as `[1,0]`."""
     return [item.strip() for item in text.strip("[]").split(",")]
+
+
+def signed(value: int, bits: int) -> int:
+    """What the low bits of a value mean in two's complement."""
+    return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
 
 def calls(text: str) -> dict[str, list[str]]:
@@ -72,7 +56,6 @@ def calls(text: str) -> dict[str, list[str]]:
     return {name: items(arguments) for name, arguments in _CALL.findall(text)}
 
 
-@lru_cache(maxsize=50_000)
 def bare(text: str) -> tuple[str, frozenset[str]]:
     """A source without its modifiers, and which of `neg`, `abs` and `sext` it has."""
     if text.startswith("-") and number(text) is None:

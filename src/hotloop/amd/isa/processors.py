@@ -41,21 +41,23 @@ _RDNA2 = replace(_RDNA1, max_waves=16, vector_granule=16)
 _RDNA3 = replace(_RDNA2, scratch_instructions=True)
 _RDNA3_LARGE = replace(_RDNA3, vector_file=1536, vector_granule=24)
 
-PROCESSORS = {
-    name: processor
-    for names, processor in (
-        ("gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c gfx9-generic", _GCN5),
-        ("gfx908", _CDNA1),
-        ("gfx90a", _CDNA2),
-        ("gfx940 gfx941 gfx942 gfx9-4-generic", _CDNA3),
-        ("gfx950", _CDNA4),
-        ("gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic", _RDNA1),
-        ("gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic", _RDNA2),
-        ("gfx1102 gfx1103 gfx1150 gfx1152 gfx1153 gfx11-generic", _RDNA3),
-        ("gfx1100 gfx1101 gfx1151 gfx1200 gfx1201 gfx12-generic", _RDNA3_LARGE),
-    )
-    for name in names.split()
-}
+# Each name has the number that stands for it in an ELF header's flags, in hexadecimal.
+_FAMILIES = (
+    ("gfx900=2c gfx902=2d gfx904=2e gfx906=2f gfx909=31 gfx90c=32 gfx9-generic=51", _GCN5),
+    ("gfx908=30", _CDNA1),
+    ("gfx90a=3f", _CDNA2),
+    ("gfx940=40 gfx941=4b gfx942=4c gfx9-4-generic=5f", _CDNA3),
+    ("gfx950=4f", _CDNA4),
+    ("gfx1010=33 gfx1011=34 gfx1012=35 gfx1013=42 gfx10-1-generic=52", _RDNA1),
+    (
+        "gfx1030=36 gfx1031=37 gfx1032=38 gfx1033=39 gfx1034=3e gfx1035=3d gfx1036=45 gfx10-3-generic=53",
+        _RDNA2,
+    ),
+    ("gfx1102=47 gfx1103=44 gfx1150=43 gfx1152=55 gfx1153=58 gfx11-generic=54", _RDNA3),
+    ("gfx1100=41 gfx1101=46 gfx1151=4a gfx1200=48 gfx1201=4e gfx12-generic=59", _RDNA3_LARGE),
+)
+PROCESSORS = {word[:-3]: family for words, family in _FAMILIES for word in words.split()}
+BY_ELF_NUMBER = {int(word[-2:], 16): word[:-3] for words, _ in _FAMILIES for word in words.split()}
 
 
 def processor(name: str) -> Processor:
@@ -67,9 +69,14 @@ def processor(name: str) -> Processor:
     return PROCESSORS[name]
 
 
+def without_features(mcpu: str) -> str:
+    """A target such as gfx90a:xnack- picks a module from a bundle. After that, only its processor matters."""
+    return mcpu.partition(":")[0]
+
+
 def require_cpu(cpu: str, mcpu: str | None) -> None:
     """Machine code is for one processor, whatever `--mcpu` says."""
-    if mcpu and mcpu != cpu:
+    if mcpu and without_features(mcpu) != cpu:
         raise HotloopError(f"is for {cpu}, not {mcpu}", fix="Drop --mcpu.")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hotloop.amd.isa import mnemonics
+from hotloop.amd.isa.opcodes import name_of
 from hotloop.base.errors import HotloopError
 from hotloop.commands.ablate.rig import METRICS, Measurement
 
@@ -18,7 +19,7 @@ def counts(measurement: Measurement) -> Counter[str]:
     """Metrics, and opcodes without regard to their encoding."""
     merged = Counter(measurement.metrics)
     for opcode, count in measurement.opcodes.items():
-        merged[mnemonics.without_encoding(opcode)] += count
+        merged[name_of(opcode)] += count
     return merged
 
 
@@ -67,7 +68,7 @@ def effect_of(
     and its `null` control is noise.
     """
     first, second, noise = counts(a), counts(b), counts(null or a)
-    names = [mnemonics.without_encoding(name) for name in chosen]
+    names = [name_of(name) for name in chosen]
     if unknown := [name for name in names if name not in first and name not in second]:
         raise HotloopError(
             f"neither build has {unknown[0]!r}",

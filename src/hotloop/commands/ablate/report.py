@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import PurePath
 
-from hotloop.amd.isa import mnemonics
+from hotloop.amd.isa.opcodes import name_of
 from hotloop.commands.ablate import pictures
 from hotloop.commands.ablate.result import Ablation, Owner, Site, Variant
 from hotloop.report import parts
@@ -136,9 +136,7 @@ def _variants(study: Ablation, everything: bool) -> Iterator[Part]:
 
 
 def _count(variant: Variant, name: str) -> int:
-    return sum(
-        count for opcode, count in variant.opcodes.items() if mnemonics.without_encoding(opcode) == name
-    )
+    return sum(count for opcode, count in variant.opcodes.items() if name_of(opcode) == name)
 
 
 def _typed_opcodes(a: Variant, b: Variant, everything: bool) -> Iterator[Part]:

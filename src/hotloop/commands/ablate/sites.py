@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import PurePath
 
-from hotloop.amd.code.program import SourceLine
+from hotloop.amd.isa.instruction import SourceLine
 from hotloop.base.errors import HotloopError
 from hotloop.commands.ablate.result import Site
 from hotloop.llvm.experiment import boundaries, forms

@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import zip_longest
 
-from hotloop.amd.code.program import SourceLine
+from hotloop.amd.isa.instruction import SourceLine
 from hotloop.base.loops import innermost, split_by_loops
 from hotloop.commands.ablate.result import Change, Half, Step
 from hotloop.llvm.ir import ir_body, pass_log

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from hotloop.amd.code import assembly, listing
+from hotloop.amd.code import assembly
 from hotloop.base.content import Content, Kind
 from hotloop.base.errors import HotloopError, about
 from hotloop.commands.mfma import pipeline as pipelines
 from hotloop.commands.mfma import traffic
 from hotloop.commands.mfma.result import InlineAsm, KernelAudit, Lowering, Traffic
-from hotloop.llvm.experiment.disassembly import disassembled
+from hotloop.llvm.experiment import machine_code
 from hotloop.llvm.experiment.provenance import Provenance
 from hotloop.llvm.experiment.round_trip import Rejected
 from hotloop.llvm.experiment.subject import CompileOptions
@@ -27,14 +27,10 @@ class Other:
         self._ir: llvm_ir.Module | None = None
         self._compiled_by: Provenance | None = None
         with about(source.name):
-            if source.kind is Kind.ASSEMBLY:
-                program = assembly.parse(source.text, options.mcpu)
-            elif source.kind is Kind.LISTING:
-                program = listing.parse(source.text, options.mcpu)
-            elif source.kind is Kind.CODE_OBJECT:
-                program = disassembled(source, "auto")
-                if program.functions is None:
-                    raise HotloopError(f"no llvm-objdump here knows {program.cpu}", fix="Give its assembly.")
+            if source.kind in machine_code.KINDS:
+                program = machine_code.read(source, "auto", options.mcpu)
+                if not program.functions:
+                    raise HotloopError(machine_code.how_to_get_disassembler(program.cpu))
             else:
                 pipeline = self._pipeline(toolchains, options, strategy)
                 self._ir, self._compiled_by = pipeline.subject.module, pipeline.subject.provenance

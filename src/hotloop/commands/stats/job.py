@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from hotloop.amd.analysis.metrics import FunctionStats, KernelStats, measure
-from hotloop.amd.code import assembly, listing
 from hotloop.amd.code.program import Program
-from hotloop.amd.isa.processors import processor, require_cpu
+from hotloop.amd.isa.processors import processor, require_cpu, without_features
 from hotloop.base import content
 from hotloop.base.content import Content, Kind
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath
+from hotloop.llvm.experiment import machine_code
 from hotloop.llvm.experiment.provenance import Provenance
 
 
@@ -61,69 +62,60 @@ def stats(
 
 def measure_content(source: Content, options: Options) -> Stats:
     if options.mcpu:
-        processor(options.mcpu)
+        processor(without_features(options.mcpu))
     if options.dynamic_lds < 0:
         raise HotloopError(f"dynamic LDS cannot be {options.dynamic_lds} bytes")
     if options.toolchain != "auto":
         _check_toolchain_name(options.toolchain)
     provenance = None
     with about(source.name):
-        if source.kind is Kind.ASSEMBLY:
-            program = assembly.parse(source.text, options.mcpu)
-        elif source.kind is Kind.LISTING:
-            program = listing.parse(source.text, options.mcpu)
-        elif source.kind is Kind.CODE_OBJECT:
-            from hotloop.llvm.experiment.disassembly import disassembled
-
-            program = disassembled(source, options.toolchain)
+        if source.kind in machine_code.KINDS:
+            program = machine_code.read(source, options.toolchain, options.mcpu)
         elif source.kind in (Kind.IR, Kind.BITCODE):
-            program, provenance = _compiled(source, options)
+            program, provenance = machine_code.compiled(
+                source,
+                options.toolchain,
+                mcpu=options.mcpu,
+                stage=options.stage,
+                fp_fusion=options.fp_fusion,
+                respell=options.respell,
+            )
         else:
             raise HotloopError(f"is {source.kind}", fix="Give assembly, LLVM IR or a code object.")
         require_cpu(program.cpu, options.mcpu)
         kernels, functions = measure(program, options.dynamic_lds)
-    notes = []
-    if program.functions is None:
-        notes.append(f"No llvm-objdump that knows {program.cpu} was found, so only the metadata was read.")
-    if program.estimated:
-        target = f" It names no target, and looks like {program.cpu}." * (not options.mcpu)
-        notes.append(
-            f"In a listing, these are estimated from the code: {', '.join(program.estimated)}.{target}"
-        )
-    most = processor(program.cpu).lds_bytes
-    notes += [
-        f"{k.name} cannot launch: a work-group has at most {most} bytes of LDS."
-        for k in kernels
-        if k.lds_bytes > most
-    ]
     return Stats(
         file=source.name,
         cpu=program.cpu,
         compiled_by=provenance,
-        kernels=kernels,
-        functions=functions,
-        notes=tuple(notes),
+        kernels=tuple(replace(each, in_loops=None) if each._unfollowed else each for each in kernels),
+        functions=tuple(replace(each, in_loops=None) if each._unfollowed else each for each in functions),
+        notes=tuple(_notes(program, kernels, functions, options)),
         estimated=program.estimated,
         program=program,
     )
 
 
-# These import late: measuring assembly is quicker than loading what they need.
+def _notes(
+    program: Program, kernels: Sequence[KernelStats], others: Sequence[FunctionStats], options: Options
+) -> Iterator[str]:
+    cpu = processor(program.cpu)
+    if not program.functions:
+        advice = machine_code.how_to_get_disassembler(program.cpu)
+        yield f"Nothing was counted, as only the metadata was read. {advice}"
+    if program.estimated:
+        target = "" if options.mcpu else f" It names no target, and looks like {program.cpu}."
+        yield f"In a listing, these are estimated from the code: {', '.join(program.estimated)}.{target}"
+    for each in (*kernels, *others):
+        if way_out := each._unfollowed:
+            yield f"{each.name} may have more loops: `{way_out}` at {way_out.place} cannot be followed."
+    if cpu.unified_agprs and program.unlisted:
+        yield f"These unknown opcodes were classed by their names: {', '.join(program.unlisted)}."
+    for each in (each for each in kernels if each.lds_bytes > cpu.lds_bytes):
+        yield f"{each.name} cannot launch: a work-group has at most {cpu.lds_bytes} bytes of LDS."
 
 
 def _check_toolchain_name(spec: str) -> None:
-    from hotloop.llvm.toolchain.discovery import Toolchains
+    from hotloop.llvm.toolchain.discovery import Toolchains  # slower to load than assembly is to measure
 
     Toolchains(spec)
-
-
-def _compiled(source: Content, options: Options) -> tuple[Program, Provenance]:
-    from hotloop.llvm.experiment.subject import CompileOptions, load
-    from hotloop.llvm.toolchain.discovery import Toolchains
-
-    with Toolchains(options.toolchain) as toolchains:
-        how = CompileOptions(
-            mcpu=options.mcpu, stage=options.stage, fp_fusion=options.fp_fusion, respell=options.respell
-        )
-        subject = load(source, toolchains, how)
-        return assembly.parse(subject.compile().assembly), subject.provenance

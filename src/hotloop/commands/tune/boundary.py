@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from hotloop.amd.code.program import SourceLine
+from hotloop.amd.isa.instruction import SourceLine
 from hotloop.base.errors import HotloopError
 from hotloop.base.loops import split_by_loops
 from hotloop.llvm.experiment import boundaries, forms

@@ -13,6 +13,7 @@ from hotloop.amd.code import assembly
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa.occupancy import vector_budget
 from hotloop.amd.isa.processors import processor
+from hotloop.amd.isa.registers import EXEC
 from hotloop.base.errors import HotloopError
 from hotloop.commands.tune import boundary, edits, levers, ranking
 from hotloop.commands.tune.planner import Planner
@@ -21,7 +22,7 @@ from hotloop.commands.tune.recipe import Changes
 from hotloop.llvm.experiment import round_trip
 from hotloop.llvm.experiment.round_trip import VERIFY, Rejected
 from hotloop.llvm.experiment.subject import Subject
-from hotloop.llvm.ir import llvm_ir
+from hotloop.llvm.ir import inline_asm, llvm_ir
 from hotloop.llvm.mir import equivalence, mir
 from hotloop.llvm.toolchain.base import DEFAULT_SECONDS, Action, JobFailed
 
@@ -72,7 +73,12 @@ class Builder:
 
     @cached_property
     def diverges(self) -> bool:
-        return any(function.writes_exec() for function in (self.direct_program.functions or {}).values())
+        return any(instruction.writes & EXEC.bits for instruction in self.direct_program.code.values())
+
+    @cached_property
+    def unfinished_output(self) -> str | None:
+        """The search also stops at statements with no outputs. A recipe of version 1 may pass those."""
+        return inline_asm.unfinished(self.subject.module, has_outputs=True)
 
     @cached_property
     def budgets(self) -> dict[str, int]:
@@ -107,7 +113,7 @@ class Builder:
         """Assembly that passed the machine verifier: from `module` if there is one, or else from the IR."""
         if levers.UNIFORM_BRANCHES in settings and self.diverges:
             raise Rejected(f"{levers.UNIFORM_BRANCHES} is not safe where lanes take different branches")
-        if (settings or module) and (mnemonic := self.subject.module.unfinished_asm):
+        if (settings or module) and (mnemonic := self.unfinished_output):
             raise Rejected(
                 f"inline assembly has {mnemonic}, whose result a new allocation could move too early"
             )
@@ -162,11 +168,12 @@ class Builder:
     def _check_interface(self, program: Program) -> None:
         """MIR does not record everything, so make sure that each kernel is still launched in the same way."""
         direct = self.direct_program
-        if (program.functions or {}).keys() != (direct.functions or {}).keys():
+        if program.functions.keys() != direct.functions.keys():
             raise Rejected("it does not have the functions of the direct compile")
         for before, after in zip(direct.kernels, program.kernels, strict=True):
-            for field in sorted(before.interface.keys() | after.interface.keys()):
-                if before.interface.get(field) != after.interface.get(field):
+            old, new = before.interface, after.interface
+            for field in sorted(old.keys() | new.keys()):
+                if old.get(field) != new.get(field):
                     raise Rejected(
                         f"{before.name}: {field.lstrip('.')} differs from that of the direct compile"
                     )

@@ -18,6 +18,7 @@ from hotloop.commands.tune.recipe import Changes, Recipe
 from hotloop.commands.tune.result import Build, Tuning
 from hotloop.llvm.experiment import subject as subjects
 from hotloop.llvm.experiment.round_trip import Rejected
+from hotloop.llvm.ir import inline_asm
 from hotloop.llvm.toolchain import triton_cache
 from hotloop.llvm.toolchain.base import JobFailed, Toolchain
 from hotloop.llvm.toolchain.discovery import Toolchains
@@ -77,7 +78,12 @@ def rebuild(
                 raise Rejected("it gives other assembly than it did when it was made")
         except (Rejected, JobFailed, HotloopError) as error:
             raise HotloopError(f"cannot be applied: {error}", file=recipe_file, fix=_TUNE_AGAIN) from error
-    provenance = subject.provenance
+    provenance, notes = subject.provenance, []
+    if best.assembly != direct.assembly and (mnemonic := inline_asm.unfinished(subject.module)):
+        notes.append(
+            f"This recipe is not known to be safe: inline assembly has {mnemonic}, whose registers a new "
+            "allocation could touch before its result is ready. `tune` leaves such a kernel alone."
+        )
     return Tuning(
         input=source.name,
         cpu=subject.cpu,
@@ -86,6 +92,7 @@ def rebuild(
         direct=direct,
         compiles=1 + (2 if wanted.changes.mir is not None else bool(wanted.changes.settings)),
         checks=packager.checks,
+        notes=tuple(notes),
         files=folder.write({"best": best}) if folder else (),
     )
 

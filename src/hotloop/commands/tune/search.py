@@ -16,6 +16,7 @@ from hotloop.commands.tune.ranking import Bar
 from hotloop.commands.tune.space import Space, explore, lever_values
 from hotloop.commands.tune.strategy import Strategy
 from hotloop.commands.tune.trials import Trial, Trials
+from hotloop.llvm.ir import inline_asm
 
 # Unless it is given, a candidate's time limit follows from the direct compile's time.
 _SLOWDOWN_ALLOWED = 10
@@ -90,7 +91,7 @@ class Search:
             self.compiles += 1
             self.notes.append(f"The compiler's own code fails LLVM's machine verifier: {complaint}")
         self.strategy = strategy = Strategy(Space(), bar, direct, limits.budget - self.compiles, limits.seed)
-        if mnemonic := self.trials.builder.subject.module.unfinished_asm:
+        if mnemonic := inline_asm.unfinished(self.trials.builder.subject.module):
             self.notes.append(
                 f"Nothing was searched: inline assembly has {mnemonic}, and a new allocation could copy its "
                 "result before it is ready. Use the intrinsic, or end a load's statement with its wait."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hotloop.amd.code import image
+from hotloop.amd.code import assembly
 from hotloop.amd.emulate import comparison, launch
 from hotloop.amd.emulate.execution import execute
 from hotloop.amd.emulate.faults import FaultKind
@@ -23,7 +23,7 @@ class Reference:
         self._launch, self._direct = launch.read(file), builder.direct[0]
         protect(self._launch.files, folder.files if folder else ())
         self._run = run = execute(
-            image.of_assembly(f"{builder.subject.name}, compiled directly", self._direct), self._launch
+            assembly.parse(self._direct), f"{builder.subject.name}, compiled directly", self._launch
         )
         if run.faults:
             raise HotloopError(
@@ -36,11 +36,11 @@ class Reference:
         self.shows_nothing = comparison.shows_nothing(self._launch, run)
         self.check = Check(launch=str(file), kernel=run.kernel, outputs=run.outputs, warnings=run.warnings)
 
-    def require_same(self, assembly: str) -> None:
-        if assembly == self._direct:
+    def require_same(self, text: str) -> None:
+        if text == self._direct:
             return
         try:
-            run = execute(image.of_assembly("the candidate", assembly), self._launch)
+            run = execute(assembly.parse(text), "the candidate", self._launch)
         except HotloopError as error:
             raise Rejected(f"its values cannot be checked: {error.cause}") from error
         if run.faults:

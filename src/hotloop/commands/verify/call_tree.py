@@ -8,10 +8,11 @@ from functools import cached_property
 
 import rustworkx
 
-from hotloop.amd.code.code_object import CodeObject
-from hotloop.amd.code.program import Instruction
-from hotloop.amd.isa.processors import processor
-from hotloop.commands.verify.machine_code import Code, Usage
+from hotloop.amd.analysis import values
+from hotloop.amd.code.program import Program
+from hotloop.amd.isa.registers import VCC, extent
+from hotloop.base import flow
+from hotloop.commands.verify.usage import Usage
 
 Path = tuple[str, ...]  # of calls, from the kernel
 
@@ -26,30 +27,23 @@ class Reach:
 
 
 class CallTree:
-    def __init__(self, image: CodeObject, instructions: Mapping[int, Instruction]) -> None:
-        self._image = image
-        self._kernels = {descriptor.entry: descriptor for descriptor in image.descriptors.values()}
-        is_wave32 = any(descriptor.is_wave32 for descriptor in self._kernels.values())
-        unit = 1 if processor(image.program.cpu).scratch_instructions else 32 if is_wave32 else 64
-        self._code = Code(image, instructions, unit)
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._starts = values.tracer(program).starts
+        self._kernels = {kernel.address for kernel in program.kernels if kernel.descriptor}
         self._usages: dict[int, Usage] = {}
 
     def reach(self, entry: int) -> Reach:
-        paths: dict[int, Path] = {entry: (self._name(entry),)}
-        order = [entry]
-        for address in order:
-            for callee, _ in self._callees(address):
-                if callee not in paths:
-                    paths[callee] = (*paths[address], self._name(callee))
-                    order.append(callee)
+        routes = flow.paths([entry], lambda address: (callee for callee, _ in self._callees(address)))
+        paths = {address: tuple(map(self._name, route)) for address, route in routes.items()}
         reach = Reach()
-        uses_vcc = any(self._usage(address).uses_vcc for address in order)
+        uses_vcc = any(self._usage(address).registers & VCC.bits for address in paths)
         for address, path in paths.items():
             usage = self._usage(address)
             figures = {
-                "vgpr": usage.registers["v"],
-                "agpr": usage.registers["a"],
-                "sgpr": usage.registers["s"] + 2 * uses_vcc,
+                "vgpr": extent(usage.registers, "v"),
+                "agpr": extent(usage.registers, "a"),
+                "sgpr": extent(usage.registers, "s") + 2 * uses_vcc,
                 "lds_bytes": max((end for _, end in usage.lds), default=0),
             }
             reach.most |= {
@@ -58,10 +52,6 @@ class CallTree:
             reach.lds_offsets.update(offset for offset, _ in usage.lds)
             if usage.traps_first and usage.lds:
                 reach.without_lds = reach.without_lds or path
-            if (usage.stack_varies and (usage.calls or path[1:])) or any(
-                call.depth is None for call in usage.calls.values()
-            ):
-                reach.unbounded = reach.unbounded or ("moves the stack by an amount that varies", path)
             if usage.unreadable is not None:
                 reach.doubts.append(
                     f"{path[-1]} reaches {usage.unreadable:#x}, where there is no known instruction."
@@ -80,6 +70,16 @@ class CallTree:
     def _add_stack(self, reach: Reach, paths: Mapping[int, Path]) -> None:
         """Calls within a cycle are left out. A cycle that grows the stack has no bound."""
         addresses = list(paths)
+        # Hand-written code calls labels of its own, or never uses scratch. There s32 is no stack pointer.
+        if self._starts.keys().isdisjoint(addresses[1:]) or not any(
+            self._usage(a).has_scratch for a in paths
+        ):
+            reach.most["scratch_bytes"] = self._usage(addresses[0]).stack_bytes, paths[addresses[0]]
+            return
+        for usage, path in zip(map(self._usage, paths), paths.values(), strict=True):
+            depths = [call.depth for call in usage.calls.values()]
+            if None in depths or (usage.stack_varies and (depths or path[1:])):
+                reach.unbounded = reach.unbounded or ("moves the stack by an amount that varies", path)
         places = {address: place for place, address in enumerate(addresses)}
         graph: rustworkx.PyDiGraph[int, None] = rustworkx.PyDiGraph()
         graph.add_nodes_from(addresses)
@@ -108,18 +108,22 @@ class CallTree:
 
     @cached_property
     def _taken(self) -> list[int]:
-        """Where a pointer may lead: to functions whose address is stored, or formed and not just called."""
-        found = {target for target in self._image.pointers.values() if isinstance(target, int)}
-        for address in self._image.functions:
+        """Where a pointer may lead: to code whose address is stored, or formed and not just called."""
+        found = {target for target in self._program.image.pointers.values() if isinstance(target, int)}
+
+        def named(address: int) -> list[int]:
             usage = self._usage(address)
-            called = {call.target for call in usage.calls.values()}
-            found |= usage.escaping | (usage.addresses - called)
-        return sorted(found & self._image.functions.keys() - self._kernels.keys())
+            found.update(taken := usage.escaping | usage.addresses)
+            targets = (*taken, *(call.target for call in usage.calls.values()))
+            return [each for each in targets if isinstance(each, int) and each in self._program.code]
+
+        flow.reachable([*self._starts, *found & self._program.code.keys()], named)
+        return sorted(found & self._program.code.keys() - self._kernels)
 
     def _usage(self, address: int) -> Usage:
         if address not in self._usages:
-            self._usages[address] = self._code.usage(address, is_kernel=address in self._kernels)
+            self._usages[address] = Usage(self._program, address, is_kernel=address in self._kernels)
         return self._usages[address]
 
     def _name(self, address: int) -> str:
-        return self._image.functions.get(address, (f"the function at {address:#x}",))[0]
+        return self._starts.get(address, f"the code at {address:#x}")

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator
 
-from hotloop.amd.code import code_object
 from hotloop.amd.code.code_object import CodeObject
-from hotloop.amd.code.descriptor import Descriptor
-from hotloop.amd.code.listing import instructions
-from hotloop.amd.code.program import Kernel
+from hotloop.amd.code.kernel import Kernel, believed
 from hotloop.amd.isa import occupancy
 from hotloop.amd.isa.processors import most_scratch, processor, require_cpu
 from hotloop.base import content
@@ -19,11 +14,9 @@ from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath
 from hotloop.commands.verify.call_tree import CallTree, Reach
 from hotloop.commands.verify.result import Problem, Verification, VerifiedKernel
-from hotloop.llvm.experiment import disassembly
+from hotloop.llvm.experiment import machine_code
 
-_NO_DISASSEMBLER = (
-    "No llvm-objdump here knows this target, so the code was not checked. Install LLVM 22 or ROCm."
-)
+_BANKS = {"v": ("vgpr", "VGPRs"), "a": ("agpr", "AGPRs"), "s": ("sgpr", "SGPRs")}
 
 
 def verify(
@@ -36,21 +29,24 @@ def verify(
             raise HotloopError(
                 f"is {source.kind}, and this needs a code object", fix="Assemble and link it first."
             )
-        image = code_object.parse(source.data)
-        require_cpu(image.program.cpu, mcpu)
-        if not image.is_linked:
+        parsed = CodeObject(source.data)
+        require_cpu(parsed.cpu, mcpu)
+        if not parsed.is_linked:
             raise HotloopError(
                 "is an object file that has not been linked", fix="Link it with ld.lld -shared."
             )
-        listing = disassembly.listing(source, image.program.cpu, toolchain)
-    tree = None if listing is None else CallTree(image, instructions(listing))
+        program = parsed.program(machine_code.disassembly(source.data, parsed.cpu, toolchain))
+    tree = CallTree(program) if program.functions else None
     kernels, problems, notes = [], [], []
-    undecided = [_NO_DISASSEMBLER] * (not tree)
-    for name in sorted(image.descriptors.keys() ^ image.entries.keys()):
-        has = "a descriptor and no metadata" if name in image.descriptors else "metadata and no descriptor"
-        problems.append(Problem(kernel=name, kind="descriptor", message=f"it has {has}"))
-    for kernel in (kernel for kernel in image.program.kernels if kernel.name in image.descriptors):
-        check = _Check(image, kernel, tree, dynamic_lds)
+    undecided = (
+        [] if tree else [f"The code was not checked. {machine_code.how_to_get_disassembler(program.cpu)}"]
+    )
+    for kernel in program.kernels:
+        if not (kernel.descriptor and kernel.metadata):
+            has = "a descriptor and no metadata" if kernel.descriptor else "metadata and no descriptor"
+            problems.append(Problem(kernel=kernel.name, kind="descriptor", message=f"it has {has}"))
+            continue
+        check = _Check(parsed, kernel, tree, dynamic_lds)
         problems += (
             Problem(kernel=kernel.name, kind=kind, message=text, path=path)
             for kind, text, path in check.problems()
@@ -60,7 +56,7 @@ def verify(
         notes += check.notes
     return Verification(
         file=source.name,
-        cpu=image.program.cpu,
+        cpu=program.cpu,
         kernels=tuple(kernels),
         problems=tuple(problems),
         undecided=tuple(dict.fromkeys(undecided)),
@@ -73,38 +69,19 @@ _Found = Iterator[tuple[str, str, tuple[str, ...]]]  # the kind, the message and
 
 class _Check:
     def __init__(
-        self, image: CodeObject, kernel: Kernel, tree: CallTree | None, dynamic_lds: int | None
+        self, parsed: CodeObject, kernel: Kernel, tree: CallTree | None, dynamic_lds: int | None
     ) -> None:
         self.undecided: list[str] = []
         self.notes: list[str] = []
-        self._image = image
+        self._parsed = parsed
         self._kernel = kernel
-        self._cpu = processor(image.program.cpu)
-        self._descriptor: Descriptor = image.descriptors[kernel.name]
-        self._entry: Mapping[str, Any] = image.entries[kernel.name]
         self._dynamic_lds = dynamic_lds
-        self._reach: Reach | None = tree.reach(self._descriptor.entry) if tree else None
-
-    @cached_property
-    def declared(self) -> dict[str, int]:
-        """The less of what the descriptor and the metadata say."""
-        kernel, own, cpu = self._kernel, self._descriptor, self._cpu
-        total = min(own.vector_registers(cpu), kernel.vector_registers)
-        vgprs, agprs = total, min(total, kernel.agprs)
-        if cpu.unified_agprs:
-            vgprs = min(own.accum_offset, kernel.vector_registers - kernel.agprs)
-            agprs = max(0, min(own.vector_registers(cpu) - own.accum_offset, kernel.agprs))
-        return {
-            "vgpr": vgprs,
-            "agpr": agprs,
-            "sgpr": kernel.sgprs if cpu.is_rdna else min(own.sgprs, kernel.sgprs),
-            "scratch_bytes": min(own.scratch_bytes, kernel.scratch_bytes),
-            "lds_bytes": min(own.lds_bytes, kernel.lds_bytes),
-        }
-
-    @property
-    def reached(self) -> dict[str, int] | None:
-        return {name: figure for name, (figure, _) in self._reach.most.items()} if self._reach else None
+        self._reach = reach = tree.reach(kernel.address) if tree else None
+        self.reached = {name: figure for name, (figure, _) in reach.most.items()} if reach else None
+        self._needed = {bank: (self.reached or {}).get(name, 0) for bank, (name, _) in _BANKS.items()}
+        counts = believed(kernel.stated, kernel.room, self._needed)
+        self.declared = {name: counts[bank] for bank, (name, _) in _BANKS.items()}
+        self.declared |= {"scratch_bytes": kernel.scratch_bytes, "lds_bytes": kernel.footprint.lds_bytes}
 
     def problems(self) -> _Found:
         yield from (("descriptor", message, ()) for message in self._disagreements())
@@ -115,59 +92,47 @@ class _Check:
             self.undecided += (f"{self._kernel.name}: {doubt}" for doubt in reach.doubts)
 
     def _disagreements(self) -> Iterator[str]:
-        kernel, own, cpu = self._kernel, self._descriptor, self._cpu
-        pairs: list[tuple[str, object, object]] = [
-            ("LDS size", own.lds_bytes, kernel.lds_bytes),
-            ("scratch size", own.scratch_bytes, kernel.scratch_bytes),
-            ("wave size", 32 if own.is_wave32 else 64, kernel.wave_size),
-            (
-                "size of the arguments",
-                own.kernarg_bytes,
-                own.kernarg_bytes and self._entry.get(".kernarg_segment_size"),
-            ),
-        ]
-        if ".uses_dynamic_stack" in self._entry:  # before version 5, only the metadata could say so
-            pairs += [("dynamic stack", own.dynamic_stack, kernel.dynamic_stack)] * (self._image.version > 4)
-        yield from (
-            f"its {what} is {a} in the descriptor and {b} in the metadata" for what, a, b in pairs if a != b
-        )
-        room: list[tuple[str, int, int]] = [
-            ("vector registers", own.vector_registers(cpu), kernel.vector_registers)
-        ]
-        room += [("SGPRs", own.sgprs, kernel.sgprs)] * (not cpu.is_rdna)
-        if cpu.unified_agprs:
-            room.append(("VGPRs", own.accum_offset, kernel.vector_registers - kernel.agprs))
-            room.append(("AGPRs", max(0, own.vector_registers(cpu) - own.accum_offset), kernel.agprs))
-        yield from (
-            f"its descriptor has room for {a} {what}, and its metadata says {b}"
-            for what, a, b in room
-            if a < b
-        )
-        if (own.scratch_bytes or own.dynamic_stack) and not own.has_scratch:
+        """The runtime sizes a launch by the metadata. It takes no register count from there."""
+        kernel, own, metadata = self._kernel, self._kernel.descriptor, self._kernel.metadata
+        pairs = {
+            "LDS size": (kernel.footprint.lds_bytes, ".group_segment_fixed_size"),
+            "scratch size": (kernel.scratch_bytes, ".private_segment_fixed_size"),
+            "wave size": (kernel.footprint.wave_size, ".wavefront_size"),
+        }
+        if own["kernarg_size"]:
+            pairs["size of the arguments"] = own["kernarg_size"], ".kernarg_segment_size"
+        if self._parsed.version > 4:  # before that, only the metadata could say so
+            pairs["dynamic stack"] = bool(own["uses_dynamic_stack"]), ".uses_dynamic_stack"
+        for what, (value, key) in pairs.items():
+            if metadata.get(key, value) != value:
+                yield f"its {what} is {value} in the descriptor and {metadata[key]} in the metadata"
+        for bank, (_, unit) in _BANKS.items():
+            room, stated, needed = kernel.room[bank], kernel.stated[bank], self._needed[bank]
+            message = f"its descriptor has room for {room} {unit}, and its metadata says {stated}"
+            if room < min(stated, needed):
+                yield message
+            elif room < stated or stated < needed <= room:
+                self.notes.append(f"{kernel.name}: {message}. Hardware goes by the descriptor.")
+        if (kernel.scratch_bytes or own["uses_dynamic_stack"]) and not own["enable_private_segment"]:
             yield "its descriptor asks for scratch, and does not enable it"
-        if self._image.functions.get(own.entry, ("",))[0] != kernel.name:
+        places = [at for (_, at), (name, _) in self._parsed.symbols.items() if name == kernel.name]
+        if places and kernel.address not in places:
             yield "its descriptor does not point at its code"
 
     def _limits(self) -> Iterator[str]:
-        own, cpu, size = self._descriptor, self._cpu, self._kernel.workgroup_sizes[1]
-        wave_size = self._kernel.wave_size
-        budget = occupancy.launch_budget(cpu, size, wave_size, wgp_mode=self._kernel.wgp_mode)
+        asked, cpu = self._kernel.footprint, processor(self._parsed.cpu)
+        size, total = asked.workgroup_sizes[1], asked.vector_registers
         if size > 1024:
             yield f"a work-group cannot have {size} work-items"
-        elif (total := own.vector_registers(cpu)) > budget:
+        elif total > (budget := occupancy.launch_budget(cpu, size, asked.wave_size, wgp_mode=asked.wgp_mode)):
             yield f"it has {total} vector registers, and a work-group of {size} leaves each wave {budget}"
-        if (lds := own.lds_bytes + (self._dynamic_lds or 0)) > cpu.lds_bytes:
+        if (lds := asked.lds_bytes + (self._dynamic_lds or 0)) > cpu.lds_bytes:
             yield f"it has {lds} bytes of LDS, of {cpu.lds_bytes} at most"
-        if own.scratch_bytes > (most := most_scratch(self._image.program.cpu, wave_size)):
-            yield f"it has {own.scratch_bytes} bytes of scratch, of {most} at most"
+        if self._kernel.scratch_bytes > (most := most_scratch(self._parsed.cpu, asked.wave_size)):
+            yield f"it has {self._kernel.scratch_bytes} bytes of scratch, of {most} at most"
 
     def _registers_and_stack(self, reach: Reach) -> _Found:
-        for name, unit in (
-            ("vgpr", "VGPRs"),
-            ("agpr", "AGPRs"),
-            ("sgpr", "SGPRs"),
-            ("scratch_bytes", "bytes of scratch"),
-        ):
+        for name, unit in (*_BANKS.values(), ("scratch_bytes", "bytes of scratch")):
             needed, path = reach.most[name]
             is_open = name == "scratch_bytes" and reach.unbounded and self._kernel.dynamic_stack
             if needed > self.declared[name] and not is_open:
@@ -179,7 +144,7 @@ class _Check:
                 )
         if reach.unbounded and not self._kernel.dynamic_stack:
             why, path = reach.unbounded
-            if self._image.version > 4 or self.declared["scratch_bytes"] <= reach.most["scratch_bytes"][0]:
+            if self._parsed.version > 4 or self.declared["scratch_bytes"] <= reach.most["scratch_bytes"][0]:
                 yield "scratch", f"it has no dynamic stack, and {path[-1]} {why}", path
             else:
                 self.undecided.append(

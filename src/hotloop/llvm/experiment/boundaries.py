@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, count, groupby
 
-from hotloop.amd.code.program import SourceLine
+from hotloop.amd.isa.instruction import SourceLine
 from hotloop.llvm.ir import ir_body
 from hotloop.llvm.ir.ir_body import Body, Call, Line, Operand
 from hotloop.llvm.ir.llvm_ir import Module

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from hotloop.amd.code import assembly
-from hotloop.amd.isa.processors import processor
+from hotloop.amd.isa.processors import processor, without_features
 from hotloop.base.content import Content, Kind
 from hotloop.base.errors import HotloopError, about
 from hotloop.llvm.experiment.provenance import STAGES, Provenance
@@ -104,7 +104,7 @@ def load(content: Content, toolchains: Toolchains, options: CompileOptions) -> S
         module = Module(_read_bitcode(content, toolchains.each()) if is_bitcode else content.text)
         _validate(module)
         made = _triton_metadata(content, module)
-        cpu = _cpu(module, options.mcpu, made.cpu if made else None)
+        cpu = _cpu(module, options.mcpu and without_features(options.mcpu), made.cpu if made else None)
         choice = choose(toolchains, module, cpu, made.version if made else None)
         fp_fusion = options.fp_fusion
         if made and fp_fusion is None and choice.toolchain.identity.kind == "triton":

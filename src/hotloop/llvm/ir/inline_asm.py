@@ -1,4 +1,4 @@
-"""MFMAs that are written in inline assembly, as LLVM IR and as assembly show them."""
+"""Inline assembly, as LLVM IR and as assembly show it: its MFMAs, and results that LLVM does not wait for."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from hotloop.amd.code import assembly
 from hotloop.amd.isa import mnemonics
-from hotloop.llvm.ir.llvm_ir import Module
+from hotloop.amd.isa.instruction import Instruction
+from hotloop.amd.isa.opcodes import Trait, Unit
+from hotloop.llvm.ir.llvm_ir import Module, unescape
 
 _CALL = re.compile(r'\basm((?: [a-z]+)*) "([^"]*)", "([^"]*)"')
 _NAME = r'%(?:[-\w.$]+|"[^"]*")'
@@ -15,6 +18,9 @@ _RESULT = re.compile(rf"\s*({_NAME}) = (\w+)")
 _VALUE = re.compile(_NAME)
 _BLOCK = re.compile(r";;#ASMSTART\n(.*?);;#ASMEND", re.DOTALL)
 _STATEMENT = re.compile(r"^\s*([a-z]\w*)[ \t]*([^,\s]*)", re.MULTILINE)
+_PLACEHOLDER = re.compile(r"\$(?:\d+|\{[^}]*\})")
+_FULL_WAIT = re.compile(r"s_waitcnt(?: \w+\(0\))+")
+_RAW = re.compile(r"\.(?:long|byte|short|quad|int|word|fill|[248]byte)$")
 _OPERAND_NUMBER = re.compile(r"\$\{?(\d+)")
 
 
@@ -28,6 +34,24 @@ class AsmMfma:
     wait_states: int  # from `s_nop` in its own statement, and in one that pads its result
 
 
+def unfinished(module: Module, *, has_outputs: bool | None = None) -> str | None:
+    """An instruction whose result may not be there when its statement ends, in statements of one kind or all.
+
+    LLVM takes such a result as ready, and may copy, spill or reuse its registers before the user's own wait.
+    """
+    for _, template, constraints in _CALL.findall(module.text) if " asm " in module.text else ():
+        text = _PLACEHOLDER.sub("v0", unescape(template).lower())
+        lines = (assembly.split_line(line)[1:] for line in text.split("\n"))
+        code = [Instruction(word, rest) for word, rest in lines if word]
+        is_awaited = bool(code) and _FULL_WAIT.fullmatch(str(code[-1]))
+        for each in code if has_outputs in (None, constraints.startswith("=")) else ():
+            is_load = each.counters and (each.writes or Trait.UNLISTED in each.effects.traits)
+            is_raw = not has_outputs and _RAW.match(each.mnemonic)
+            if each.unit is Unit.MFMA or is_raw or (is_load and not is_awaited):
+                return each.mnemonic
+    return None
+
+
 def in_ir(module: Module, function: str) -> list[AsmMfma]:
     found: list[AsmMfma] = []
     padding: dict[int, int] = {}
@@ -36,7 +60,7 @@ def in_ir(module: Module, function: str) -> list[AsmMfma]:
         result, call = _RESULT.match(line), _CALL.search(line)
         if not call and not (result and result[2] in ("bitcast", "extractvalue")):
             continue
-        text = call[2].replace("\\0A", "\n").replace("\\09", " ") if call else ""
+        text = unescape(call[2]) if call else ""
         operands = line[call.end() :] if call else line.partition(" = ")[2]
         index = next((holder[name] for name in _VALUE.findall(operands) if name in holder), None)
         mfmas = list(_mfmas(text))
@@ -88,8 +112,8 @@ def _mfmas(text: str) -> Iterator[tuple[str, str, int]]:
     """Each one's shape and destination. The first is charged with the statement's wait states."""
     wait_states = _wait_states(text)
     for mnemonic, destination in _STATEMENT.findall(text):
-        if mnemonics.is_mfma(mnemonic):
-            yield str(mnemonics.matrix_shape(mnemonic)), destination, wait_states
+        if mnemonic.startswith(("v_mfma_", "v_smfmac_")) and (shape := mnemonics.matrix_shape(mnemonic)):
+            yield shape, destination, wait_states
             wait_states = 0
 
 

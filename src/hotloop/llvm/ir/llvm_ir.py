@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 
-from hotloop.amd.code.program import SourceLine
+from hotloop.amd.isa.instruction import SourceLine
 from hotloop.base.flow import reachable
 
 NAME = r'@("[^"]*"|[-\w.$]+)'
@@ -33,11 +33,6 @@ _VISIBLE_VARIABLE = re.compile(
     re.MULTILINE,
 )
 _LOCAL_LINKAGE = re.compile(r"\b(private|internal|linkonce|linkonce_odr|available_externally)\b")
-_ASM_WITH_RESULT = re.compile(r'\basm(?: [a-z]+)* "([^"]+)", "=')
-_SLOW_RESULT = re.compile(
-    r"(?:(?<=\\0[9A])|\b)(?:ds|buffer|global|flat|scratch|s_load|s_buffer|v_s?mfmac?|v_s?wmmac?)_\w+"
-)
-_FULL_WAIT = re.compile(r"s_waitcnt(?: \w+\(0\))+(?:\s|\\0[9A])*$")
 _TARGET = re.compile(r"^target (?:triple|datalayout) = .*", re.MULTILINE)
 _TOP_LEVEL = re.compile(r"^(?:declare [^@\n]*(@[-\w.$]+)|attributes (#\d+)|(!\d+) =).*\n?", re.MULTILINE)
 _REFERENCE = re.compile(r"@[-\w.$]+|[#!]\d+")
@@ -140,17 +135,6 @@ class Module:
             or any(name.startswith("amdgpu-no-") for name in self.attributes(kernel))
             for kernel in self.kernels
         )
-
-    @cached_property
-    def unfinished_asm(self) -> str | None:
-        """An instruction in inline assembly whose result is not yet there when the statement ends.
-
-        LLVM takes such a result as ready, and may copy or spill it before the user's own wait or nops.
-        """
-        for text in _ASM_WITH_RESULT.findall(self.text):
-            if (slow := _SLOW_RESULT.search(text)) and ("mfma" in text or not _FULL_WAIT.search(text)):
-                return slow[0]
-        return None
 
     @cached_property
     def _debug_nodes(self) -> dict[str, str]:

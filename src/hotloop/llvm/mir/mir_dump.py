@@ -13,7 +13,7 @@ from enum import Enum, auto
 from functools import cached_property
 from pathlib import PurePath
 
-from hotloop.amd.code.program import SourceLine
+from hotloop.amd.isa.instruction import SourceLine
 from hotloop.base.errors import HotloopError
 from hotloop.llvm.mir import mir
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotloop.amd.analysis.metrics import classified
-from hotloop.amd.code.program import Program, SourceLine
+from hotloop.amd.code.program import Program
+from hotloop.amd.isa.instruction import SourceLine
 from hotloop.base.errors import HotloopError
 from hotloop.base.files import read_bytes
 from hotloop.base.text import decode
@@ -43,10 +44,10 @@ def draw(
 ) -> Iterator[Panes]:
     """`file` is the input. A source with a relative path may be beside it."""
     program = read()
-    if not program or not (function := (program.functions or {}).get(name)):
+    if not program or not (function := program.functions.get(name)):
         return
     classes, looped = classified(program, function.name)
-    wanted = sorted(looped) or range(len(classes))
+    wanted = looped or range(len(classes))
     shown = wanted[:_MOST_INSTRUCTIONS]
     lines = function.charged_lines()
     keys = {at: key for key, at in enumerate(sorted(set(filter(None, map(lines.__getitem__, shown)))))}
@@ -54,14 +55,11 @@ def draw(
     rows = []
     for index in shown:
         at, hue = lines[index], _HUES.get(next(iter(classes[index]), ""), "")
-        if index in function.labels:
-            rows.append(Row("title", "", f"{function.labels[index]}:"))
+        if label := function.labels.get((instruction := function.instructions[index]).address):
+            rows.append(Row("title", "", f"{label}:"))
         if at:
             tallies[at][hue] += 1
-        mnemonic, operands, _ = function.instructions[index]
-        rows.append(
-            Row(f"{hue} at{keys[at]}" if at else hue, at.line if at else "", f"{mnemonic} {operands}")
-        )
+        rows.append(Row(f"{hue} at{keys[at]}" if at else hue, at.line if at else "", str(instruction)))
     caption = "The code in loops." if looped else "It has no loop, so this is all its code."
     caption += f" These are the first {len(shown):,} instructions." * (len(shown) < len(wanted))
     caption += " Each source line has its scratch ops / moves; point at one to find its instructions." * bool(

@@ -5,7 +5,7 @@ Each module has a table from mnemonics to families. A family decodes one instruc
 
 from __future__ import annotations
 
-from hotloop.amd.code.image import Image, Statement
+from hotloop.amd.code.program import Program
 from hotloop.amd.emulate.decoder import Decoder, Family
 from hotloop.amd.emulate.faults import Unsupported
 from hotloop.amd.emulate.op import Op
@@ -20,6 +20,7 @@ from hotloop.amd.emulate.semantics import (
     scalars,
     vmem,
 )
+from hotloop.amd.isa.instruction import Instruction
 
 FAMILIES: dict[str, Family] = {
     name: family
@@ -28,8 +29,8 @@ FAMILIES: dict[str, Family] = {
 }
 
 
-def decode(statement: Statement, image: Image) -> Op:
-    decoder = Decoder(statement, image)
-    if decoder.op.name not in FAMILIES:
+def decode(instruction: Instruction, program: Program) -> Op:
+    decoder = Decoder(instruction, program)
+    if decoder.name not in FAMILIES:
         raise Unsupported
-    return decoder.finish(FAMILIES[decoder.op.name](decoder))
+    return decoder.finish(FAMILIES[decoder.name](decoder))

@@ -77,12 +77,12 @@ def scratch(decoder: Decoder, vector: int, scalar: int, offset: int) -> Addressi
 
 def buffer(decoder: Decoder, vector: int, scalar: int, offset: int) -> Addressing:
     """The range check leaves out the offset in an SGPR: see "Range Checking" in the ISA documents."""
-    resource, added = decoder.input(scalar, 4, scalar=True), decoder.source(scalar + 1)
+    resource, added = decoder.registers(scalar, 4, scalar=True), decoder.source(scalar + 1)
     is_indexed, has_offset = decoder.flag("idxen"), decoder.flag("offen")
     zero = decoder.bits_of("0", "u32")
     index = own = zero
     if is_indexed or has_offset or decoder.text(vector) != "off":
-        span = decoder.input(vector, is_indexed + has_offset)
+        span = decoder.registers(vector, is_indexed + has_offset)
         index = decoder.reader(span.part(0)) if is_indexed else zero
         own = decoder.reader(span.part(is_indexed)) if has_offset else zero
 

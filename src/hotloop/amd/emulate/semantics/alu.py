@@ -18,47 +18,49 @@ import numpy as np
 
 from hotloop.amd.emulate.decoder import TYPES, Decoder, Family
 from hotloop.amd.emulate.faults import Unsupported
-from hotloop.amd.emulate.op import Step, Trait, Unit
-from hotloop.amd.emulate.semantics.arithmetic import flushed
+from hotloop.amd.emulate.op import Step
+from hotloop.amd.emulate.semantics.arithmetic import flushed, quieted
 from hotloop.amd.emulate.semantics.encodings import Encoding
-from hotloop.amd.emulate.waves import FP16_OVERFLOW, Waves
+from hotloop.amd.emulate.waves import DX10_CLAMP, FP16_OVERFLOW, IEEE, Waves
+from hotloop.amd.isa.opcodes import Trait
 from hotloop.base.arrays import Array
 
 Function = Callable[..., Any]
+_EXTREMES = ("min_", "max_", "min3", "max3", "med3")
 
 
 def alu(
     signature: str,
     function: Function,
-    traits: Trait = Trait.NONE,
     *,
-    keeps_half: bool = False,
     clamps: bool = False,
 ) -> Family:
-    """With `keeps_half`, a 16-bit result leaves the rest of its register alone, and does not zero it.
-
-    `clamps` is for an integer function that is exact on wider integers, so that `clamp` can saturate it.
-    """
+    """`clamps` is for an integer function that is exact on wider integers, so `clamp` can saturate it."""
     results, sources = (part.split() for part in signature.split("<"))
 
     def decode(decoder: Decoder) -> Step:
-        op = decoder.op
-        op.unit = Unit.SALU if op.name.startswith("s_") else Unit.VALU
-        op.traits |= traits
-        encoding = Encoding(decoder, results, sources, keeps_half)
+        encoding = Encoding(decoder, results, sources)
         writers, readers = encoding.writers(), encoding.readers()
-        if Trait.DOT in traits:
-            op.factors = op.reads & ~op.writes
-        compute = _clamped(function, results[0], clamps) if decoder.flag("clamp") else function
-        may_flush = "f32" in signature and "class" not in op.name
-        may_overflow = results[0] in ("f16", "2f16") and Trait.TRANSCENDENTAL not in traits
+        is_clamped, is_float = decoder.flag("clamp"), "f" in results[0]
+        if is_clamped and (len(results) > 1 or not (is_float or clamps)):
+            raise Unsupported("with clamp")
+        compute = _saturating(function, results[0]) if is_clamped and not is_float else function
+        is_extreme = is_float and decoder.name.removeprefix("v_").removeprefix("pk_").startswith(_EXTREMES)
+        may_flush = "f32" in signature and "class" not in decoder.name
+        may_overflow = (
+            results[0] in ("f16", "2f16") and Trait.TRANSCENDENTAL not in decoder.instruction.opcode.traits
+        )
 
         def step(waves: Waves) -> None:
             arguments = [read(waves) for read in readers]
+            if is_extreme and not waves.mode & IEEE:  # then a signalling NaN is passed over, like a quiet one
+                arguments = [np.where(np.isnan(each), quieted(each), each) for each in arguments]
             if waves.flushes and may_flush:
                 values = _without_denormals(compute, arguments)
             else:
                 values = compute(*arguments)
+            if is_clamped and is_float:
+                values = _clamped(values, keeps_nan=not waves.mode & DX10_CLAMP)
             if may_overflow and waves.mode & FP16_OVERFLOW:
                 values = _saturated(values, arguments)
             if len(writers) == 1:
@@ -72,13 +74,13 @@ def alu(
     return decode
 
 
-def _clamped(function: Function, kind: str, clamps: bool) -> Function:
-    dtype = TYPES.get(kind.removeprefix("2"))
-    if dtype is not None and dtype.kind == "f":
-        return lambda *arguments: np.fmin(np.fmax(function(*arguments), 0), 1) + 0  # NaN and -0 give 0
-    if dtype is None or not clamps:
-        raise Unsupported("with clamp")
-    limits = np.iinfo(dtype)
+def _clamped(values: Array, *, keeps_nan: bool) -> Array:
+    clamped: Array = np.fmin(np.fmax(values, 0), 1) + 0  # NaN and -0 give 0
+    return np.where(np.isnan(values), values, clamped) if keeps_nan else clamped
+
+
+def _saturating(function: Function, kind: str) -> Function:
+    limits = np.iinfo(TYPES[kind.removeprefix("2")])
     return lambda *arguments: function(*(a.astype(np.int64) for a in arguments)).clip(limits.min, limits.max)
 
 

@@ -6,22 +6,22 @@ from functools import partial
 
 import numpy as np
 
-from hotloop.amd.emulate.counters import Counter
+from hotloop.amd.code.program import LOAD_ADDRESS
 from hotloop.amd.emulate.decoder import Decoder, Family
 from hotloop.amd.emulate.faults import FaultKind, Stop, Unsupported
-from hotloop.amd.emulate.op import BARRIER, END, Step, Unit
-from hotloop.amd.emulate.registers import EXEC, INDEXED, M0, MODE, SCC, VCC, Span
+from hotloop.amd.emulate.op import BARRIER, END, Step
 from hotloop.amd.emulate.waves import Waves
 from hotloop.amd.isa import operands
+from hotloop.amd.isa.opcodes import Counter
+from hotloop.amd.isa.registers import EXEC, M0, SCC, VCC, Span
 
-_NO_WAIT = {Counter.VM: 63, Counter.LGKM: 15}
+INDEXED = {"DST": 1 << 15, "SRC0": 1 << 12, "SRC1": 1 << 13, "SRC2": 1 << 14}  # flags in M0, by operand
 
 
-def _plain(unit: Unit, result: int | None = None) -> Family:
+def _plain(result: int | None = None) -> Family:
     """An instruction that changes nothing here, whatever its operands."""
 
     def decode(decoder: Decoder) -> Step:
-        decoder.op.unit = unit
         decoder.whole_text()
         return lambda waves: result
 
@@ -29,20 +29,15 @@ def _plain(unit: Unit, result: int | None = None) -> Family:
 
 
 def _nop(decoder: Decoder) -> Step:
-    decoder.op.wait_states = decoder.evaluate(decoder.text(0)) % 16 + 1
-    return _plain(Unit.NOP)(decoder)
+    decoder.wait_states = decoder.evaluate(decoder.text(0)) % 16 + 1
+    return lambda waves: None
 
 
 def _wait(decoder: Decoder) -> Step:
-    decoder.op.unit = Unit.WAIT
-    if named := operands.calls(text := decoder.whole_text()):
-        if not named.keys() <= {*Counter, "expcnt"}:
-            raise Unsupported(f"with {text}")
-        counts = {counter: decoder.evaluate(named[counter][0]) for counter in Counter if counter in named}
-    else:
-        packed = decoder.evaluate(text)
-        counts = {Counter.VM: packed & 15 | packed >> 10 & 0x30, Counter.LGKM: packed >> 8 & 15}
-    waits = [(counter, count) for counter, count in counts.items() if count < _NO_WAIT[counter]]
+    text = decoder.whole_text()
+    if not {name.removesuffix("_sat") for name in operands.calls(text)} <= {*Counter, "expcnt"}:
+        raise Unsupported(f"with {text}")
+    waits = decoder.instruction.waits(decoder.evaluate).items()
 
     def step(waves: Waves) -> None:
         for counter, count in waits:
@@ -52,57 +47,57 @@ def _wait(decoder: Decoder) -> Step:
 
 
 def _branch(condition: Span | None, if_zero: bool, decoder: Decoder) -> Step:
-    decoder.op.unit = Unit.BRANCH
     decoder.whole_text()
-    target, code = decoder.statement.target, decoder.image.code
-    is_inside = (
-        target is not None and target < len(code) and code[target].function == decoder.statement.function
-    )
-    read = decoder.reader(condition) if condition else None
+    target, read = _label(decoder), decoder.reader(condition) if condition else None
+    return lambda waves: None if read and not waves.agreed((read(waves) == 0) == if_zero) else target
 
-    def step(waves: Waves) -> int | None:
-        if read and not waves.agreed((read(waves) == 0) == if_zero):
-            return None
-        if not is_inside:
-            raise Stop(FaultKind.ADDRESS, "branches out of its function")
-        return target
 
-    return step
+def _label(decoder: Decoder) -> int:
+    """One before the start of the program must not pass for `BARRIER` or `END`."""
+    return decoder.program.targets[decoder.instruction.address] % 2**64
 
 
 def _program_counter(saves: bool, jumps: bool, decoder: Decoder) -> Step:
-    decoder.op.unit = Unit.BRANCH if jumps else Unit.SALU
-    link = decoder.output(0, 2, scalar=True) if saves else None
+    link = decoder.registers(0, 2, scalar=True) if saves else None
+    label = _label(decoder) if decoder.name == "s_call_b64" and decoder.text(1) else None
     read = decoder.source(int(saves), "u64") if jumps else None
-    following, indices = (
-        np.array([decoder.statement.address + 4], np.uint64).view(np.uint32),
-        decoder.image.indices,
-    )
+    following = np.array([LOAD_ADDRESS + decoder.instruction.address + 4], np.uint64).view(np.uint32)
 
     def step(waves: Waves) -> int | None:
         address = waves.agreed(read(waves)) if read else None
-        if address is not None and address not in indices:
+        if address is not None and address - LOAD_ADDRESS not in decoder.program.code:
             raise Stop(FaultKind.ADDRESS, f"jumps to {address:#x}, where there is no instruction")
         if link:
             waves.set_scalars(link, following)
-        return None if address is None else indices[address]
+        return label if address is None else address - LOAD_ADDRESS
 
     return step
 
 
-def _trap(waves: Waves) -> None:
-    raise Stop(FaultKind.TRAP, "traps")
+def _skip_vectors(decoder: Decoder) -> Step:
+    bits, number = decoder.source(0), decoder.source(1)
+    return lambda waves: setattr(
+        waves, "skipping", bool(waves.agreed(bits(waves) >> (number(waves) & 31) & 1))
+    )
+
+
+def _message(decoder: Decoder) -> Step:
+    """An interrupt tells the host something, and changes nothing for the wave."""
+    if (text := decoder.whole_text()) not in ("sendmsg(MSG_INTERRUPT)", "1", "0x1"):
+        raise Unsupported(f"with {text}")
+    return lambda waves: waves.issue()
 
 
 def _trapping(decoder: Decoder) -> Step:
+    def step(waves: Waves) -> None:
+        raise Stop(FaultKind.TRAP, "traps")
+
     decoder.whole_text()
-    return _trap
+    return step
 
 
 def _mode_field(decoder: Decoder, index: int) -> tuple[int, int]:
     """Its first bit, and its mask."""
-    decoder.op.unit = Unit.SALU
-    decoder.op.reads |= MODE.bits
     register, *field = operands.calls(text := decoder.text(index)).get("hwreg", [text])
     if register not in ("HW_REG_MODE", "1") or len(field) not in (0, 2):
         raise Unsupported(f"with {text}")
@@ -112,19 +107,17 @@ def _mode_field(decoder: Decoder, index: int) -> tuple[int, int]:
 
 def _set_mode(decoder: Decoder) -> Step:
     (first, mask), read = _mode_field(decoder, 0), decoder.source(1)
-    decoder.op.writes |= MODE.bits
     return lambda waves: waves.set_mode(waves.mode & ~mask | waves.agreed(read(waves)) << first & mask)
 
 
 def _get_mode(decoder: Decoder) -> Step:
-    (first, mask), target = _mode_field(decoder, 1), decoder.output(0, 1, scalar=True)
+    (first, mask), target = _mode_field(decoder, 1), decoder.registers(0, 1, scalar=True)
     return lambda waves: waves.set_scalars(target, (waves.mode & mask) >> first)
 
 
 def _indexing_on(decoder: Decoder) -> Step:
     """The index and the operands that it moves go into M0."""
-    decoder.op.unit, read = Unit.SALU, decoder.source(0)
-    decoder.op.writes |= M0.bits
+    read = decoder.source(0)
     modes = operands.calls(decoder.text(1)).get("gpr_idx", [""])
     if not INDEXED.keys() >= set(modes):
         raise Unsupported(f"with {decoder.text(1)}")
@@ -138,15 +131,11 @@ def _indexing_on(decoder: Decoder) -> Step:
 
 
 def _indexing_off(decoder: Decoder) -> Step:
-    decoder.op.unit = Unit.SALU
     return lambda waves: setattr(waves, "indexing", False)
 
 
 def _relative_move(indexes_source: bool, size: int, decoder: Decoder) -> Step:
-    decoder.op.unit = Unit.SALU
     spans = [decoder.registers(index, size, scalar=True) for index in range(2)]
-    decoder.op.reads |= spans[1].bits * (not indexes_source)
-    decoder.op.writes |= spans[0].bits * indexes_source
     read = decoder.reader(M0)
 
     def step(waves: Waves) -> None:
@@ -162,14 +151,16 @@ def _relative_move(indexes_source: bool, size: int, decoder: Decoder) -> Step:
 
 TABLE: dict[str, Family] = {
     "s_nop": _nop,
-    "v_nop": _plain(Unit.NOP),
+    "v_nop": _plain(),
     "s_waitcnt": _wait,
-    "s_barrier": _plain(Unit.BARRIER, BARRIER),
-    "s_endpgm": _plain(Unit.BRANCH, END),
+    "s_barrier": _plain(BARRIER),
+    "s_endpgm": _plain(END),
     "s_trap": _trapping,
-    **dict.fromkeys(("s_sleep", "s_setprio", "s_wakeup", "s_icache_inv"), _plain(Unit.SALU)),
-    **dict.fromkeys(("s_dcache_inv", "s_dcache_wb"), _plain(Unit.SMEM)),
-    **dict.fromkeys(("buffer_inv", "buffer_wbl2"), _plain(Unit.VMEM)),
+    **dict.fromkeys("s_sleep s_setprio s_wakeup s_icache_inv s_dcache_inv s_dcache_wb".split(), _plain()),
+    **dict.fromkeys(("buffer_inv", "buffer_wbl2"), _plain()),
+    "s_sendmsg": _message,
+    "s_setvskip": _skip_vectors,
+    "s_call_b64": partial(_program_counter, True, False),
     "s_branch": partial(_branch, None, False),
     "s_cbranch_scc0": partial(_branch, SCC, True),
     "s_cbranch_scc1": partial(_branch, SCC, False),

@@ -17,6 +17,7 @@ from hotloop.amd.emulate.semantics.arithmetic import bits_of, exponent_of
 from hotloop.base.arrays import Array
 
 _limits: Function = ml_dtypes.finfo
+_MOST_FP4 = 6.0
 
 
 def small_float(name: str, is_cdna4: bool) -> np.dtype[Any]:
@@ -66,11 +67,31 @@ def _halves(kind: str, word: Array) -> Array:
     return np.array((word, word >> 16)).astype(np.uint16).view(TYPES[kind])
 
 
+def _with_byte(word: Array, number: Array | int, byte: Array) -> Array:
+    shift = np.asarray(8 * (number & 3), np.uint32)
+    return np.asarray(word & ~(np.uint32(0xFF) << shift) | byte.astype(np.uint32) << shift)
+
+
+def _to_fp4(kind: str, decoder: Decoder) -> Step:
+    """Two values go into the byte that op_sel numbers. The format has no infinity and no NaN."""
+    *_, low, high = decoder.numbers("op_sel", [0] * 4)
+
+    def convert(pair: Array, scale: Array, old: Array) -> Array:
+        values = pair.astype(np.float64) / power_of_two(exponent_of(scale))
+        values = np.where(np.isnan(values), np.copysign(_MOST_FP4, values), values)
+        first, second = values.clip(-_MOST_FP4, _MOST_FP4).astype(small_float("fp4", True)).view(np.uint8)
+        return _with_byte(old, (low & 1) + 2 * (high & 1), second << 4 | first)
+
+    if kind == "f32":
+        return alu("u32 < f32 f32 f32 old", lambda a, b, *rest: convert(bits.pair(a, b), *rest))(decoder)
+    return alu("u32 < u32 f32 old", lambda word, *rest: convert(_halves(kind, word), *rest))(decoder)
+
+
 def _with_format(name: str, signature: str, function: Function, selects_byte: bool, decoder: Decoder) -> Step:
     """`function` takes the format first. With `selects_byte`, op_sel numbers a byte of the source."""
     own = partial(function, small_float(name, decoder.is_cdna4))
     if not selects_byte:
-        return alu(signature, own, keeps_half=True)(decoder)
+        return alu(signature, own)(decoder)
     low, high, *_ = decoder.numbers("op_sel", [0, 0])
     return alu(signature, lambda word, scale: own(word >> 8 * (low & 1) + 16 * (high & 1), scale))(decoder)
 
@@ -134,6 +155,11 @@ TABLE: dict[str, Family] = {
     },
     **{f"v_cvt_f32_ubyte{n}": alu("f32 < u32", lambda x, n=n: x >> 8 * n & 0xFF) for n in range(4)},
     **{name: family for small in ("fp8", "bf8", "fp4") for name, family in _of_small_float(small)},
+    **{f"v_cvt_scalef32_pk_fp4_{kind}": partial(_to_fp4, kind) for kind in ("f32", "f16", "bf16")},
+    "v_cvt_off_f32_i4": alu("f32 < i32", lambda x: (x << 28 >> 28) / 16),
+    "v_cvt_pk_u8_f32": alu(
+        "u32 < f32 u32 u32", lambda x, n, old: _with_byte(old, n, np.nan_to_num(np.rint(x)).clip(0, 255))
+    ),
     "v_cvt_flr_i32_f32": alu("i32 < f32", lambda x: _to_integer("i32", np.floor(x))),
     "v_cvt_rpi_i32_f32": alu("i32 < f32", lambda x: _to_integer("i32", np.floor(x.astype(np.float64) + 0.5))),
     "v_cvt_pk_f16_f32": alu("2f16 < f32 f32", bits.pair),
@@ -141,7 +167,7 @@ TABLE: dict[str, Family] = {
     "v_cvt_pkrtz_f16_f32": alu("2u16 < f32 f32", lambda a, b: bits_of(_toward_zero(bits.pair(a, b)))),
     "v_cvt_pk_u16_u32": alu("2u16 < u32 u32", partial(_saturating_pair, 0, 2**16 - 1)),
     "v_cvt_pk_i16_i32": alu("2i16 < i32 i32", partial(_saturating_pair, -(2**15), 2**15 - 1)),
-    "v_ashr_pk_u8_i32": alu("u16 < i32 i32 u32", partial(_shifted_bytes, 0, 255), keeps_half=True),
-    "v_ashr_pk_i8_i32": alu("u16 < i32 i32 u32", partial(_shifted_bytes, -128, 127), keeps_half=True),
+    "v_ashr_pk_u8_i32": alu("u16 < i32 i32 u32", partial(_shifted_bytes, 0, 255)),
+    "v_ashr_pk_i8_i32": alu("u16 < i32 i32 u32", partial(_shifted_bytes, -128, 127)),
     "v_pack_b32_f16": alu("2f16 < f16 f16", bits.pair),
 }

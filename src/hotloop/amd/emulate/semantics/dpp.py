@@ -9,9 +9,8 @@ import numpy as np
 
 from hotloop.amd.emulate.decoder import Decoder, Reader
 from hotloop.amd.emulate.faults import Unsupported
-from hotloop.amd.emulate.op import Trait
-from hotloop.amd.emulate.registers import LANES
 from hotloop.amd.emulate.waves import Waves
+from hotloop.amd.isa.registers import LANES
 from hotloop.base.arrays import Array
 
 LANE = np.arange(LANES)
@@ -45,7 +44,6 @@ class Dpp:
         name = next(filter(decoder.has, _CONTROLS), None)
         if name is None:
             return None
-        decoder.op.traits |= Trait.DPP
         rows, banks = decoder.number("row_mask", 15), decoder.number("bank_mask", 15)
         try:
             sources = _CONTROLS[name](*decoder.numbers(name, ())).clip(-1, LANES - 1)

@@ -8,11 +8,11 @@ import numpy as np
 
 from hotloop.amd.emulate.decoder import TYPES, Decoder, Reader
 from hotloop.amd.emulate.faults import Unsupported
-from hotloop.amd.emulate.op import Trait, Unit
-from hotloop.amd.emulate.registers import EXEC, LANES, SCC, VCC, Span
 from hotloop.amd.emulate.semantics.dpp import Dpp
 from hotloop.amd.emulate.waves import FP16_OVERFLOW, Waves
 from hotloop.amd.isa import operands
+from hotloop.amd.isa.opcodes import Unit
+from hotloop.amd.isa.registers import EXEC, LANES, SCC, VCC, Span
 from hotloop.base.arrays import Array
 
 Writer = Callable[[Waves, Array], None]
@@ -26,10 +26,8 @@ _FIELDS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)} | {
 
 
 class Encoding:
-    def __init__(
-        self, decoder: Decoder, results: Sequence[str], sources: Sequence[str], keeps_half: bool
-    ) -> None:
-        self._decoder, self._results, self._sources, self._keeps_half = decoder, results, sources, keeps_half
+    def __init__(self, decoder: Decoder, results: Sequence[str], sources: Sequence[str]) -> None:
+        self._decoder, self._results, self._sources = decoder, results, sources
         self._first_source = sum(kind not in _IMPLICIT for kind in results)
         self._count = sum(kind not in _IMPLICIT for kind in sources)
         self._dpp = Dpp.of(decoder)
@@ -62,8 +60,6 @@ class Encoding:
         return self._mask(VCC) if kind == "vcc" else decoder.reader(SCC if kind == "scc" else EXEC)
 
     def _mask(self, span: Span) -> Reader:
-        self._decoder.op.reads |= span.bits
-        self._decoder.op.masks |= span.bits
         return lambda waves: waves.mask(span)
 
     def _source(self, position: int, kind: str) -> Reader:
@@ -111,19 +107,18 @@ class Encoding:
     def _writer(self, index: int, kind: str) -> Writer:
         decoder = self._decoder
         if kind == "mask":
-            span = decoder.output(index, 2, scalar=True)
+            span = decoder.registers(index, 2, scalar=True)
             return lambda waves, flags: waves.set_mask(span, flags & waves.active)
         if kind in _IMPLICIT:
             span = SCC if kind == "scc" else EXEC
-            decoder.op.writes |= span.bits
-            if decoder.op.unit is Unit.VALU:
+            if decoder.instruction.unit is Unit.VALU:
                 return lambda waves, flags: waves.set_mask(span, flags & waves.active)
             return lambda waves, value: waves.set_scalars(
                 span, value if kind == "scc" else value.view(np.uint32)
             )
         dtype = TYPES[kind.removeprefix("2")]
         width, unsigned = dtype.itemsize * (2 if kind[0] == "2" else 1), _UNSIGNED[dtype.itemsize]
-        span = decoder.output(index, max(width // 4, 1), scalar=decoder.op.unit is Unit.SALU)
+        span = decoder.registers(index, max(width // 4, 1), scalar=decoder.instruction.unit is Unit.SALU)
         if span.is_scalar:
             return lambda waves, value: waves.set_scalars(span, value.astype(dtype).view(np.uint32))
         place, dpp = self._placement(span, width), self._dpp
@@ -144,17 +139,16 @@ class Encoding:
         """For a result that goes into a part of its register."""
         decoder = self._decoder
         is_high = not self._is_packed and bool(self._selects[self._count : self._count + 1] == [1])
-        is_high |= "mixhi" in decoder.op.name
+        is_high |= "mixhi" in decoder.name
         if is_high and width != 2:
             raise Unsupported("with op_sel on a result of 32 bits")
-        keeps = width == 2 and (is_high or self._keeps_half)
+        keeps = width == 2 and (is_high or decoder.instruction.opcode.roles[0] == "x")
         first, size = _named_field(
             decoder.word("dst_sel") or ("WORD_1" if is_high else "WORD_0" if keeps else "DWORD")
         )
         rest = decoder.word("dst_unused") or "UNUSED_PRESERVE"
         if size == 32:
             return None
-        decoder.op.traits |= Trait.PARTIAL_WRITE if first or not keeps else Trait.NONE
         field = (1 << size) - 1 << first
         if rest == "UNUSED_PAD":
             return lambda waves, bits: bits.astype(np.uint32) << first & field

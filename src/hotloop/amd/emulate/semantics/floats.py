@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from hotloop.amd.emulate.decoder import Family
-from hotloop.amd.emulate.op import Trait
 from hotloop.amd.emulate.semantics import arithmetic
 from hotloop.amd.emulate.semantics.alu import Function, alu
 from hotloop.amd.emulate.semantics.arithmetic import exponent_of, flushed, fma, maximum, minimum
@@ -101,9 +100,9 @@ def _of_type(t: str) -> Iterator[tuple[str, Family]]:
     }
     for count, functions in enumerate((unary, binary, ternary), 1):
         for name, function in functions.items():
-            yield f"v_{name}_{t}", alu(f"{t} <" + f" {t}" * count, function, keeps_half=count == 3)
+            yield f"v_{name}_{t}", alu(f"{t} <" + f" {t}" * count, function)
     for name, function in _TRANSCENDENTALS.items():
-        yield f"v_{name}_{t}", alu(f"{t} < {t}", partial(_transcendental, function), Trait.TRANSCENDENTAL)
+        yield f"v_{name}_{t}", alu(f"{t} < {t}", partial(_transcendental, function))
     integer = "i16" if t == "f16" else "i32"
     yield f"v_ldexp_{t}", alu(f"{t} < {t} {integer}", lambda x, n: np.ldexp(x.astype(np.float64), n))
     yield f"v_frexp_exp_{integer}_{t}", alu(f"{integer} < {t}", lambda x: np.frexp(x)[1] * np.isfinite(x))
@@ -116,20 +115,20 @@ def _of_type(t: str) -> Iterator[tuple[str, Family]]:
     if t != "f16":
         yield f"v_fmac_{t}", alu(f"{t} < {t} {t} old", fma)
         yield f"v_div_scale_{t}", alu(f"{t} mask < {t} {t} {t}", arithmetic.div_scale)
-        yield f"v_div_fmas_{t}", alu(f"{t} < {t} {t} {t} vcc", arithmetic.div_fmas, Trait.DIV_FMAS)
+        yield f"v_div_fmas_{t}", alu(f"{t} < {t} {t} {t} vcc", arithmetic.div_fmas)
 
 
 TABLE: dict[str, Family] = {
     **{name: family for t in ("f16", "f32", "f64") for name, family in _of_type(t)},
-    "v_rcp_iflag_f32": alu("f32 < f32", partial(_transcendental, np.reciprocal), Trait.TRANSCENDENTAL),
+    "v_rcp_iflag_f32": alu("f32 < f32", partial(_transcendental, np.reciprocal)),
     "v_mul_legacy_f32": alu("f32 < f32 f32", lambda a, b: np.where((a == 0) | (b == 0), 0, a * b)),
     "v_fmamk_f32": alu("f32 < f32 f32 f32", fma),
     "v_fmaak_f32": alu("f32 < f32 f32 f32", fma),
     "v_maximum3_f32": alu("f32 < f32 f32 f32", partial(_propagating, maximum)),
     "v_minimum3_f32": alu("f32 < f32 f32 f32", partial(_propagating, minimum)),
     "v_fma_mix_f32": alu("f32 < mix mix mix", fma),
-    "v_fma_mixlo_f16": alu("f16 < mix mix mix", fma, keeps_half=True),
-    "v_fma_mixhi_f16": alu("f16 < mix mix mix", fma, keeps_half=True),
+    "v_fma_mixlo_f16": alu("f16 < mix mix mix", fma),
+    "v_fma_mixhi_f16": alu("f16 < mix mix mix", fma),
     **{f"v_pk_add_{t}": alu(f"2{t} < 2{t} 2{t}", operator.add) for t in ("f16", "f32")},
     **{f"v_pk_mul_{t}": alu(f"2{t} < 2{t} 2{t}", operator.mul) for t in ("f16", "f32")},
     **{f"v_pk_fma_{t}": alu(f"2{t} < 2{t} 2{t} 2{t}", fma) for t in ("f16", "f32")},
@@ -138,6 +137,6 @@ TABLE: dict[str, Family] = {
     "v_pk_max_f16": alu("2f16 < 2f16 2f16", maximum),
     "v_pk_maximum3_f16": alu("2f16 < 2f16 2f16 2f16", partial(_propagating, maximum)),
     "v_pk_minimum3_f16": alu("2f16 < 2f16 2f16 2f16", partial(_propagating, minimum)),
-    **{f"v_dot2_f32_{t}": alu(f"f32 < 2{t} 2{t} f32", _dot, Trait.DOT) for t in ("f16", "bf16")},
-    **{f"v_dot2c_f32_{t}": alu(f"f32 < 2{t} 2{t} old", _dot, Trait.DOT) for t in ("f16", "bf16")},
+    **{f"v_dot2_f32_{t}": alu(f"f32 < 2{t} 2{t} f32", _dot) for t in ("f16", "bf16")},
+    **{f"v_dot2c_f32_{t}": alu(f"f32 < 2{t} 2{t} old", _dot) for t in ("f16", "bf16")},
 }

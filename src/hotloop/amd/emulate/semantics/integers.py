@@ -9,7 +9,7 @@ from functools import partial, reduce
 import numpy as np
 
 from hotloop.amd.emulate.decoder import Decoder, Family
-from hotloop.amd.emulate.op import Step, Trait
+from hotloop.amd.emulate.op import Step
 from hotloop.amd.emulate.semantics import bits
 from hotloop.amd.emulate.semantics.alu import Function, alu
 from hotloop.amd.emulate.semantics.dpp import LANE
@@ -73,7 +73,7 @@ def _truth_table(kind: str, decoder: Decoder) -> Step:
         )
         return np.asarray(reduce(operator.xor, (reduce(operator.and_, term) for term in terms), zero))
 
-    return alu(f"{kind} < {kind} {kind} {kind}", apply, keeps_half=True)(decoder)
+    return alu(f"{kind} < {kind} {kind} {kind}", apply)(decoder)
 
 
 def _dot(width: int, a: Array, b: Array, c: Array) -> Array:
@@ -83,7 +83,7 @@ def _dot(width: int, a: Array, b: Array, c: Array) -> Array:
 
 
 def _packed_move(decoder: Decoder) -> Step:
-    target, selects = decoder.output(0, 2), decoder.numbers("op_sel", [0, 0])
+    target, selects = decoder.registers(0, 2), decoder.numbers("op_sel", [0, 0])
     decoder.word("op_sel_hi")  # which this instruction ignores
     low, high = (half(decoder, decoder.text(1 + n), selects[n]) for n in range(2))
     return lambda waves: waves.set_vectors(target, bits.pair(low(waves), high(waves)), waves.lanes)
@@ -117,10 +117,9 @@ def _of_size(size: int) -> Iterator[tuple[str, Family]]:
     }
     for t in (u, i):
         for name, function in _BINARY.items():
-            keeps_half = t == "i16" and name in ("add", "sub")
-            yield f"v_{name}_{t}", alu(f"{t} < {t} {t}", function, clamps=True, keeps_half=keeps_half)
+            yield f"v_{name}_{t}", alu(f"{t} < {t} {t}", function, clamps=True)
         for name, function in ternary.items():
-            yield f"v_{name}_{t}", alu(f"{t} < {t} {t} {t}", function, keeps_half=True)
+            yield f"v_{name}_{t}", alu(f"{t} < {t} {t} {t}", function)
     yield f"v_subrev_{u}", alu(f"{u} < {u} {u}", lambda a, b: b - a, clamps=True)
     yield f"v_bitop3_b{size}", partial(_truth_table, u)
 
@@ -131,7 +130,7 @@ def _of_sign(sign: str) -> Iterator[tuple[str, Family]]:
         yield f"v_pk_{name}_{short}", alu(f"2{short} < 2{short} 2{short}", function, clamps=True)
     mad: Function = lambda a, b, c: a.astype(c.dtype) * b + c  # noqa: E731
     yield f"v_pk_mad_{short}", alu(f"2{short} < 2{short} 2{short} 2{short}", mad, clamps=True)
-    yield f"v_mad_{short}", alu(f"{short} < {short} {short} {short}", mad, clamps=True, keeps_half=True)
+    yield f"v_mad_{short}", alu(f"{short} < {short} {short} {short}", mad, clamps=True)
     yield f"v_mad_legacy_{short}", alu(f"{short} < {short} {short} {short}", mad, clamps=True)
     yield f"v_mad_{t}_{short}", alu(f"{t} < {short} {short} {t}", mad, clamps=True)
     yield f"v_mad_{wide}_{t}", alu(f"{wide} mask < {t} {t} {wide}", _wide_mad)
@@ -142,8 +141,8 @@ def _of_sign(sign: str) -> Iterator[tuple[str, Family]]:
     yield f"v_bfe_{t}", alu(f"{t} < {t} u32 u32", lambda x, first, width: bits.field(x, first, width & 31))
     for count in (2, 4, 8):
         dot = partial(_dot, 32 // count)
-        yield f"v_dot{count}_{t}_{sign}{32 // count}", alu(f"{t} < {t} {t} {t}", dot, Trait.DOT)
-        yield f"v_dot{count}c_{t}_{sign}{32 // count}", alu(f"{t} < {t} {t} old", dot, Trait.DOT)
+        yield f"v_dot{count}_{t}_{sign}{32 // count}", alu(f"{t} < {t} {t} {t}", dot)
+        yield f"v_dot{count}c_{t}_{sign}{32 // count}", alu(f"{t} < {t} {t} old", dot)
 
 
 _ON_WORDS: dict[str, Function] = {

@@ -7,48 +7,44 @@ from functools import partial
 
 import numpy as np
 
-from hotloop.amd.emulate.counters import Counter
 from hotloop.amd.emulate.decoder import Decoder, Family, Reader
 from hotloop.amd.emulate.faults import Unsupported
-from hotloop.amd.emulate.op import Step, Trait, Unit
-from hotloop.amd.emulate.registers import LANES
+from hotloop.amd.emulate.op import Step
 from hotloop.amd.emulate.semantics.dpp import LANE
 from hotloop.amd.emulate.waves import Waves
 from hotloop.amd.isa import operands
+from hotloop.amd.isa.registers import LANES
 from hotloop.base.arrays import Array
 
 
 def _chosen_lane(decoder: Decoder) -> Reader:
     """A flag for each lane, of which one in each wave is set."""
-    decoder.op.traits |= Trait.LANE_ACCESS
-    if decoder.op.name == "v_readfirstlane_b32":
+    if decoder.name == "v_readfirstlane_b32":
         return lambda waves: waves.active.argmax(axis=1)[:, None] == LANE
     read, span = decoder.source(2), decoder.span(decoder.text(2))
     if span and not span.is_scalar:
         raise Unsupported("with a lane from a VGPR")
-    decoder.op.lane_select = span.bits if span else 0
     return lambda waves: np.broadcast_to(read(waves) % LANES == LANE, waves.active.shape)
 
 
 def _read_lane(decoder: Decoder) -> Step:
     target, read, chosen = (
-        decoder.output(0, 1, scalar=True),
-        decoder.reader(decoder.input(1, 1)),
+        decoder.registers(0, 1, scalar=True),
+        decoder.reader(decoder.registers(1, 1)),
         _chosen_lane(decoder),
     )
-    decoder.op.lanes_read = chosen
+    decoder.lanes_read = chosen
     return lambda waves: waves.set_scalars(target, read(waves)[chosen(waves)][:, None])
 
 
 def _write_lane(decoder: Decoder) -> Step:
-    target, read, chosen = decoder.output(0, 1), decoder.source(1), _chosen_lane(decoder)
+    target, read, chosen = decoder.registers(0, 1), decoder.source(1), _chosen_lane(decoder)
     return lambda waves: waves.set_vectors(target, read(waves), chosen(waves))
 
 
 def _swap_rows(width: int, decoder: Decoder) -> Step:
     """The first operand's odd groups of `width` lanes change places with the second's even groups."""
-    decoder.op.traits |= Trait.PERMLANE
-    spans = [decoder.output(index, 1) for index in range(2)]
+    spans = [decoder.registers(index, 1) for index in range(2)]
     first, second = map(decoder.reader, spans)
     decoder.word("bound_ctrl"), decoder.word("fi")  # which matter only where a partner is inactive
     partner, is_odd = LANE ^ width, LANE & width != 0
@@ -66,18 +62,17 @@ def _swap_rows(width: int, decoder: Decoder) -> Step:
 
 def _through_lds(decoder: Decoder, data: int, move: Callable[[Waves, Array], Array]) -> Step:
     """These use the LDS crossbar and its counter, and no memory. An inactive lane gives zero."""
-    decoder.op.unit, decoder.op.queue = Unit.LDS, Counter.LGKM
-    target, read = decoder.output(0, 1), decoder.reader(decoder.input(data, 1))
+    target, read = decoder.registers(0, 1), decoder.reader(decoder.registers(data, 1))
 
     def step(waves: Waves) -> None:
         waves.set_vectors(target, move(waves, read(waves) * waves.active), waves.lanes)
-        waves.counters.issue(Counter.LGKM, True, target.bits, waves.at)
+        waves.issue()
 
     return step
 
 
 def _permute(is_backward: bool, decoder: Decoder) -> Step:
-    address, offset = decoder.reader(decoder.input(1, 1)), decoder.number("offset") % 256
+    address, offset = decoder.reader(decoder.registers(1, 1)), decoder.number("offset") % 256
 
     def move(waves: Waves, values: Array) -> Array:
         others = (address(waves) + offset) // 4 % LANES

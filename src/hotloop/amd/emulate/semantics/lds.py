@@ -7,9 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from hotloop.amd.emulate.counters import Counter
 from hotloop.amd.emulate.decoder import Decoder, Family
-from hotloop.amd.emulate.op import Step, Unit
+from hotloop.amd.emulate.op import Step
 from hotloop.amd.emulate.semantics import transfers
 from hotloop.amd.emulate.semantics.transfers import UPDATES, Place, Size, Update
 from hotloop.amd.emulate.waves import Waves
@@ -18,8 +17,7 @@ from hotloop.base.arrays import Array
 
 def _places(decoder: Decoder, index: int, stride: int = 0) -> Callable[[Waves], list[Place]]:
     """With a stride there are two, and their offsets count strides."""
-    decoder.op.unit, decoder.op.queue = Unit.LDS, Counter.LGKM
-    read = decoder.reader(decoder.input(index, 1))
+    read = decoder.reader(decoder.registers(index, 1))
     offsets = (
         [decoder.number(f"offset{n}") * stride for n in range(2)] if stride else [decoder.number("offset")]
     )
@@ -30,13 +28,13 @@ def _places(decoder: Decoder, index: int, stride: int = 0) -> Callable[[Waves], 
 
 
 def _read(size: Size, stride: int, arrange: Callable[[Array], Array] | None, decoder: Decoder) -> Step:
-    target, places = decoder.output(0, size.registers * (2 if stride else 1)), _places(decoder, 1, stride)
+    target, places = decoder.registers(0, size.registers * (2 if stride else 1)), _places(decoder, 1, stride)
 
     def step(waves: Waves) -> None:
         parts = [transfers.load(waves, place, size.width) for place in places(waves)]
         data = np.concatenate(parts, axis=-1) if stride else parts[0]
-        transfers.to_registers(waves, target, arrange(data) if arrange else data, size.is_signed)
-        waves.counters.issue(Counter.LGKM, True, target.bits, waves.at)
+        transfers.to_registers(waves, target, arrange(data) if arrange else data, size)
+        waves.issue()
 
     return step
 
@@ -53,28 +51,28 @@ def _transposed(width: int, data: Array) -> Array:
 
 def _write(size: Size, stride: int, decoder: Decoder) -> Step:
     places = _places(decoder, 0, stride)
-    spans = [decoder.input(1 + n, size.registers) for n in range(2 if stride else 1)]
+    spans = [decoder.registers(1 + n, size.registers) for n in range(2 if stride else 1)]
 
     def step(waves: Waves) -> None:
         for place, span in zip(places(waves), spans, strict=True):
             transfers.store(waves, place, transfers.from_registers(waves, span, size))
-        waves.counters.issue(Counter.LGKM, True, 0, waves.at)
+        waves.issue()
 
     return step
 
 
 def _atomic(function: Update, kind: str, returns: bool, decoder: Decoder) -> Step:
     size = 2 if kind.endswith("64") else 1
-    target, places = decoder.output(0, size) if returns else None, _places(decoder, int(returns))
+    target, places = decoder.registers(0, size) if returns else None, _places(decoder, int(returns))
     # Unlike in memory, the value to compare with comes before the one to store.
-    spans = [decoder.input(returns + n, size) for n in ((2, 1) if "cmpst" in decoder.op.name else (1,))]
+    spans = [decoder.registers(returns + n, size) for n in ((2, 1) if "cmpst" in decoder.name else (1,))]
 
     def step(waves: Waves) -> None:
         operands = [transfers.from_registers(waves, span) for span in spans]
         old = transfers.update(waves, places(waves)[0], function, kind, operands)
         if target:
             transfers.to_registers(waves, target, old)
-        waves.counters.issue(Counter.LGKM, True, target.bits if target else 0, waves.at)
+        waves.issue()
 
     return step
 
@@ -96,6 +94,7 @@ def _atomics() -> Iterator[tuple[str, Family]]:
 
 _WORDS = {f"b{8 * width}": Size(width) for width in (4, 8, 12, 16)}
 _READS = _WORDS | {"u8": Size(1), "i8": Size(1, True), "u16": Size(2), "i16": Size(2, True)}
+_READS |= transfers.halves({name: _READS[name] for name in ("u8", "i8", "u16")})
 _WRITES = _WORDS | {
     "b8": Size(1),
     "b16": Size(2),

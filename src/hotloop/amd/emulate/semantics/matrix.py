@@ -6,7 +6,6 @@ Products are summed in 64 bits and rounded once. Hardware rounds on the way, in 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -14,11 +13,12 @@ import numpy as np
 
 from hotloop.amd.emulate.decoder import TYPES, Decoder, Family, Reader
 from hotloop.amd.emulate.faults import Unsupported
-from hotloop.amd.emulate.op import Step, Trait, Unit
-from hotloop.amd.emulate.registers import LANES, Span
+from hotloop.amd.emulate.op import Step
 from hotloop.amd.emulate.semantics.conversions import power_of_two, small_float
 from hotloop.amd.emulate.semantics.dpp import LANE
 from hotloop.amd.emulate.waves import Waves
+from hotloop.amd.isa.matrix import DENSE, SPARSE, Shape
+from hotloop.amd.isa.registers import LANES, Span
 from hotloop.base.arrays import Array
 
 _BITS = {"f64": 64, "f32": 32, "xf32": 32, "f16": 16, "bf16": 16, "fp6": 6, "bf6": 6, "fp4": 4}
@@ -26,19 +26,6 @@ _CHOSEN_FORMATS = ("fp8", "bf8", "fp6", "bf6", "fp4")  # by cbsz and blgp, where
 _SCALE_BLOCK = 32
 # The lane that each lane takes B from, by blgp.
 _LANE_GROUPS = (LANE, LANE % 32, LANE | 32, (LANE + 16) % LANES, *(LANE % 16 + 16 * row for row in range(4)))
-
-
-@dataclass(frozen=True, slots=True)
-class Shape:
-    size: int  # M and N
-    depth: int  # K
-    blocks: int
-    passes: int
-
-    @property
-    def items(self) -> int:
-        """Of A or B, in each lane."""
-        return self.size * self.depth * self.blocks // LANES
 
 
 @cache
@@ -85,15 +72,15 @@ def _factor(
     decoder: Decoder, index: int, name: str, shape: Shape, lanes: Array, scale: Reader | None
 ) -> Reader:
     """By wave, block, row and K. B is seen transposed."""
-    span = decoder.input(index, shape.items * _BITS.get(name, 8) // 32)
-    decoder.op.factors |= span.bits
+    count = shape.size * shape.depth * shape.blocks // LANES  # of its items in each lane
+    span = decoder.registers(index, count * _BITS.get(name, 8) // 32)
     groups, is_cdna4, is_shuffled = (
         LANES // shape.size // shape.blocks,
         decoder.is_cdna4,
         (lanes != LANE).any(),
     )
     # 32 bytes in a lane are two runs of 16, one in each half of K.
-    runs = 2 if shape.items == 32 and name not in _BITS else 1
+    runs = 2 if span.size == 8 else 1
 
     def read(waves: Waves) -> Array:
         items = _items(name, is_cdna4, span, waves)
@@ -120,10 +107,8 @@ def _scales(decoder: Decoder) -> Iterator[Reader]:
         )
 
 
-def _mfma(result: str, formats: tuple[str, ...], shape: Shape, decoder: Decoder) -> Step:
-    op, dtype = decoder.op, TYPES[result]
-    op.unit, op.passes, op.lanes_read = Unit.MFMA, shape.passes, lambda waves: None  # EXEC is ignored
-    op.traits = Trait.DGEMM if result == "f64" else Trait.NONE if formats[:1] == ("f32",) else Trait.XDL
+def _mfma(shape: Shape, decoder: Decoder) -> Step:
+    formats, dtype = shape.formats, TYPES[shape.result]
     broadcast, source_block, group = (
         decoder.number("cbsz") % 8,
         decoder.number("abid") % 16,
@@ -132,38 +117,59 @@ def _mfma(result: str, formats: tuple[str, ...], shape: Shape, decoder: Decoder)
     if not formats:
         if max(broadcast, group) >= len(_CHOSEN_FORMATS):
             raise Unsupported("with this format")
-        formats, op.passes = (
-            (_CHOSEN_FORMATS[broadcast], _CHOSEN_FORMATS[group]),
-            shape.passes << (min(broadcast, group) < 2),
-        )
-        broadcast = group = 0
-    if result == "f64":
-        op.passes <<= decoder.is_cdna4
+        formats, broadcast, group = (_CHOSEN_FORMATS[broadcast], _CHOSEN_FORMATS[group]), 0, 0
     run = shape.size << broadcast
     a_lanes = (LANE - LANE % run + (source_block * shape.size + LANE % shape.size) % run) % LANES
-    scales = [*_scales(decoder)] if "_scale_" in op.name else [None, None]
+    scales = [*_scales(decoder)] if "_scale_" in decoder.name else [None, None]
     a = _factor(decoder, 1, formats[0], shape, a_lanes, scales[0])
     b = _factor(decoder, 2, formats[-1], shape, _LANE_GROUPS[group], scales[1])
-    order = _result_order(shape, 1 if result == "f64" else 4)
-    target = decoder.output(0, len(order) * dtype.itemsize // 4)
     if decoder.span(decoder.text(3)):
-        accumulator = decoder.input(3, target.size)
-        op.accumulator = accumulator.bits
-        c: Reader = lambda waves: _joined(waves.vectors(accumulator), dtype)  # noqa: E731
-    else:
-        constant = decoder.source(3, result)
-        c = lambda waves: constant(waves).view(dtype)  # noqa: E731
+        return _accumulating(decoder, shape, a, b, 3)
+    constant = decoder.source(3, shape.result)
+    return _accumulating(decoder, shape, a, b, lambda waves: constant(waves).view(dtype))
+
+
+def _sparse_mfma(shape: Shape, decoder: Decoder) -> Step:
+    """A holds two of each four values along K, and two bits for each say which of the four it is."""
+    held, groups = shape._replace(depth=shape.depth // 2), LANES // shape.size
+    values, b = (
+        _factor(decoder, 1, shape.formats[0], held, LANE, None),
+        _factor(decoder, 2, shape.formats[-1], shape, LANE, None),
+    )
+    # A register has room for several sets of indices. Unless cbsz is set, abid chooses one.
+    count, chosen = held.depth // groups, decoder.number("abid") * (decoder.number("cbsz") % 4 == 0)
+    shifts = 2 * (chosen * count % 16 + np.arange(count))
+    indices = decoder.reader(decoder.registers(3, 1))
+
+    def a(waves: Waves) -> Array:
+        places = (indices(waves)[..., None] >> shifts & 3).reshape(len(waves), groups, shape.size, count)
+        places = places.swapaxes(1, 2).reshape(len(waves), 1, shape.size, held.depth, 1)
+        spread = np.where(places == np.arange(4), values(waves)[..., None], 0)
+        return np.asarray(spread[..., ::2, :] + spread[..., 1::2, :]).reshape(
+            len(waves), 1, shape.size, shape.depth
+        )
+
+    return _accumulating(decoder, shape, a, b, 0)
+
+
+def _accumulating(decoder: Decoder, shape: Shape, a: Reader, b: Reader, c: Reader | int) -> Step:
+    """`c` may be the position of an operand."""
+    dtype, order = TYPES[shape.result], _result_order(shape, 1 if shape.result == "f64" else 4)
+    target = decoder.registers(0, len(order) * dtype.itemsize // 4)
+    addend = partial(_joined, decoder.registers(c, target.size), dtype) if isinstance(c, int) else c
+    decoder.lanes_read = lambda waves: None  # EXEC is ignored
 
     def step(waves: Waves) -> None:
         product = (a(waves) @ b(waves).swapaxes(2, 3)).reshape(len(waves), -1)
-        total = product.take(order, axis=1).swapaxes(0, 1) + c(waves)
-        rounded = (total.astype(np.int64) if result == "i32" else total).astype(dtype, order="C")
+        total = product.take(order, axis=1).swapaxes(0, 1) + addend(waves)
+        rounded = (total.astype(np.int64) if shape.result == "i32" else total).astype(dtype, order="C")
         waves.set_vectors(target, _parted(rounded), None)
 
     return step
 
 
-def _joined(words: Array, dtype: np.dtype[Any]) -> Array:
+def _joined(span: Span, dtype: np.dtype[Any], waves: Waves) -> Array:
+    words = waves.vectors(span)
     return (words[1::2].astype(np.uint64) << 32 | words[::2] if dtype.itemsize == 8 else words).view(dtype)
 
 
@@ -173,31 +179,7 @@ def _parted(values: Array) -> Array:
     return values[..., None].view(np.uint32).transpose(0, 3, 1, 2).reshape(-1, *values.shape[1:])
 
 
-# For each format of A and B: the size, K, blocks and passes of each shape. The passes are from SISchedule.td.
-_HALVES = "32 4 2 16, 16 4 4 8, 4 4 16 2, 32 8 1 8, 16 16 1 4, 32 16 1 8, 16 32 1 4"
-_SHAPES = {
-    "f32": "32 1 2 16, 16 1 4 8, 4 1 16 2, 32 2 1 16, 16 4 1 8",
-    "xf32": "32 4 1 8, 16 8 1 4",
-    "f16": _HALVES,
-    "bf16": _HALVES,
-    "i8": "32 4 2 16, 16 4 4 8, 4 4 16 2, 32 16 1 8, 16 32 1 4, 32 32 1 8, 16 64 1 4",
-    "f64": "16 4 1 8",
-    **{f"{a}_{b}": "32 16 1 8, 16 32 1 4" for a in ("fp8", "bf8") for b in ("fp8", "bf8")},
-    "f8f6f4": "32 64 1 8, 16 128 1 4",
+TABLE: dict[str, Family] = {
+    **{name: partial(_mfma, shape) for name, shape in DENSE.items() if name != "v_mfma_f64_4x4x4_4b_f64"},
+    **{name: partial(_sparse_mfma, shape) for name, shape in SPARSE.items()},
 }
-
-
-def _families() -> Iterator[tuple[str, Family]]:
-    for name, shapes in _SHAPES.items():
-        result, formats = (
-            {"i8": "i32", "f64": "f64"}.get(name, "f32"),
-            tuple(name.split("_")) * (name != "f8f6f4"),
-        )
-        for shape in (Shape(*map(int, text.split())) for text in shapes.split(",")):
-            blocks = f"_{shape.blocks}b" * (shape.blocks > 1)
-            for prefix in ("v_mfma",) if formats else ("v_mfma", "v_mfma_scale"):
-                mnemonic = f"{prefix}_{result}_{shape.size}x{shape.size}x{shape.depth}{blocks}_{name}"
-                yield mnemonic, partial(_mfma, result, formats, shape)
-
-
-TABLE = dict(_families())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,9 @@ from hotloop.amd.emulate.decoder import TYPES
 from hotloop.amd.emulate.faults import FaultKind
 from hotloop.amd.emulate.garbage import Suspect
 from hotloop.amd.emulate.memory import Access, Bytes, Space, State
-from hotloop.amd.emulate.registers import Span
 from hotloop.amd.emulate.semantics.arithmetic import maximum, minimum
 from hotloop.amd.emulate.waves import Waves
+from hotloop.amd.isa.registers import Span
 from hotloop.base.arrays import Array
 
 
@@ -38,11 +38,21 @@ class Size(NamedTuple):
 
     width: int
     is_signed: bool = False
-    first: int = 0  # the byte of the register that a store starts at
+    first: int = 0  # the byte of the register that it starts at
+    is_half: bool = False  # a load that fills one half of its register
 
     @property
     def registers(self) -> int:
         return -(-self.width // 4)
+
+
+def halves(sizes: Mapping[str, Size]) -> dict[str, Size]:
+    """The d16 forms of some loads."""
+    return {
+        f"{name}_d16{suffix}": size._replace(first=first, is_half=True)
+        for name, size in sizes.items()
+        for suffix, first in (("", 0), ("_hi", 2))
+    }
 
 
 def load(waves: Waves, place: Place, width: int) -> Array:
@@ -80,9 +90,11 @@ def store(waves: Waves, place: Place, data: Array) -> None:
         home.write(offsets, data[which])
 
 
-def to_registers(waves: Waves, span: Span, data: Array, is_signed: bool = False) -> None:
-    width = data.shape[-1]
+def to_registers(waves: Waves, span: Span, data: Array, size: Size | None = None) -> None:
+    width, is_signed = data.shape[-1], bool(size and size.is_signed)
     words = data.view(np.uint32) if width >= 4 else data.view(f"{'ui'[is_signed]}{width}").astype(np.uint32)
+    if size and size.is_half:  # with ECC, which these processors have, the other half becomes zero
+        words = words << np.uint32(16) >> np.uint32(16 - 8 * size.first)
     waves.set_vectors(span, words.transpose(2, 0, 1), waves.lanes)
 
 

@@ -1,0 +1,58 @@
+"""A program's instructions, each decoded when it is first reached."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from hotloop.amd.code.program import Program
+from hotloop.amd.emulate.faults import Unsupported
+from hotloop.amd.emulate.op import Op
+from hotloop.amd.emulate.semantics import decode
+from hotloop.amd.emulate.semantics.control import INDEXED
+from hotloop.amd.isa import hazards, registers
+from hotloop.amd.isa.instruction import Instruction
+from hotloop.amd.isa.opcodes import Unit
+
+
+class Code:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.ops: dict[int, Op] = {}  # this and the next two are by address
+        functions = program.functions.values()
+        self.function = {each.address: f.name for f in functions for each in f.instructions}
+        self.following = {a.address: b.address for f in functions for a, b in pairwise(f.instructions)}
+        self.wait_states: dict[tuple[Op, Op], hazards.Rule] = {}
+        self._moved: dict[Instruction, Op] = {}
+
+    def decoded(self, address: int) -> Op:
+        if address not in self.ops:
+            self.ops[address] = decode(self.program.code[address], self.program)
+        return self.ops[address]
+
+    def indexed(self, address: int, m0: int) -> Op:
+        """An instruction after s_set_gpr_idx_on, with its VGPRs moved as M0 says."""
+        instruction = self.program.code[address]
+        if instruction.unit not in (Unit.VALU, Unit.MFMA):
+            return self.decoded(address)
+        # Only for these is it plain which operand each flag moves.
+        is_plain = instruction.opcode.roles in ("w", "k") and not instruction.name.startswith(
+            ("v_fmaak", "v_fmamk")
+        )
+        if (
+            not is_plain
+            or instruction.effects.modifiers
+            or instruction.unit is Unit.MFMA
+            or "acc" in instruction.name
+        ):
+            raise Unsupported("after s_set_gpr_idx_on")
+        values = [*instruction.operands]
+        for position, (flag, text) in enumerate(zip(INDEXED.values(), values, strict=False)):
+            if m0 & flag and registers.within(text) & registers.VECTOR:
+                if not (span := registers.span(text)):
+                    raise Unsupported("after s_set_gpr_idx_on")
+                first = span.first - registers.SCALARS + m0 % 256
+                values[position] = f"v[{first}:{first + span.size - 1}]"
+        moved = instruction._replace(text=", ".join(values))
+        if moved not in self._moved:
+            self._moved[moved] = decode(moved, self.program)
+        return self._moved[moved]
