@@ -13,7 +13,8 @@ from pathlib import Path
 
 import speed
 from hotloop.base import content
-from hotloop.llvm.experiment.subject import CompileOptions, load
+from hotloop.llvm.experiment.provenance import CompileOptions
+from hotloop.llvm.experiment.subject import load
 from hotloop.llvm.toolchain.base import Action
 from hotloop.llvm.toolchain.discovery import Toolchains
 

@@ -17,7 +17,8 @@ from tempfile import TemporaryDirectory
 
 import hotloop
 from hotloop.base import content
-from hotloop.llvm.experiment.subject import CompileOptions, load
+from hotloop.llvm.experiment.provenance import CompileOptions
+from hotloop.llvm.experiment.subject import load
 from hotloop.llvm.toolchain.discovery import Toolchains
 
 ROOT = Path(__file__).resolve().parent.parent

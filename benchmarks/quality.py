@@ -22,8 +22,9 @@ from hotloop.commands.tune import levers, ranking
 from hotloop.commands.tune.builder import Builder
 from hotloop.commands.tune.ranking import Figures
 from hotloop.commands.tune.space import lever_values
+from hotloop.llvm.experiment.provenance import CompileOptions
 from hotloop.llvm.experiment.round_trip import Rejected
-from hotloop.llvm.experiment.subject import CompileOptions, load
+from hotloop.llvm.experiment.subject import load
 from hotloop.llvm.toolchain.base import JobFailed
 from hotloop.llvm.toolchain.discovery import Toolchains
 

@@ -123,6 +123,7 @@ def test_help_loads_nothing_but_click():
         "hotloop",
         "hotloop.base",
         "hotloop.base.errors",
+        "lazy_loader",
     }
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -58,6 +57,8 @@ class Content:
     @property
     def sha256(self) -> str:
         """What a recipe knows its input by."""
+        import hashlib  # it loads OpenSSL, which most commands do not need
+
         return hashlib.sha256(self.data[self.lead :]).hexdigest()
 
 

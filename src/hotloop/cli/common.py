@@ -5,7 +5,6 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Iterable
 from enum import IntEnum
-from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -133,6 +132,8 @@ def present(
 
 def write_page(html: str | None, parts: Callable[[], Iterable[Part]]) -> None:
     if html is not None:
+        from pathlib import Path
+
         from hotloop.base.files import write_atomically
         from hotloop.report.html.page import render
 
@@ -141,6 +142,8 @@ def write_page(html: str | None, parts: Callable[[], Iterable[Part]]) -> None:
 
 def _check_page(context: click.Context) -> None:
     """Before the work starts. A page replaces no input, no output and nothing that is not a page."""
+    from pathlib import Path
+
     from hotloop.base.files import require_folder, same_file
 
     page = Path(context.params["html"])
@@ -158,6 +161,8 @@ def _check_page(context: click.Context) -> None:
 
 def invocation() -> str:
     """The command that is running, for a shell, with its files' folders left out."""
+    from pathlib import PurePath
+
     context = click.get_current_context()
     words = ["hotloop", *context.command_path.partition("hotloop ")[2].split()]
     for parameter in context.command.params:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -100,6 +99,8 @@ def link(dot: str | None, html: str | None, everything: bool, as_json: bool, **o
     Example:
       hotloop link kernel.bc library.a -o program.hsaco --explain helper
     """
+    from pathlib import Path
+
     from hotloop.base import files
     from hotloop.commands.link import report
     from hotloop.report.progress import progress_bar

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from pathlib import Path
 from typing import Any
 
 import click
@@ -90,6 +89,8 @@ def tune(
     Example:
       hotloop tune kernel.llir --out tuned
     """
+    from pathlib import Path
+
     from hotloop.llvm.toolchain.triton_cache import is_entry
     from hotloop.report.progress import progress_bar
 
@@ -131,6 +132,8 @@ def demo(out: str, as_json: bool, **options: Any) -> None:
     Example:
       hotloop demo
     """
+    from pathlib import Path
+
     from hotloop.base.files import write_atomically
 
     ir, launch, _ = copies = [Path(out, name.removesuffix(".txt")) for name in _EXAMPLE]

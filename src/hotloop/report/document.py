@@ -5,8 +5,8 @@ from __future__ import annotations
 import shutil
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from hotloop.report import text
 
@@ -18,37 +18,31 @@ class Verbatim(str):
     """A table cell that is code."""
 
 
-@dataclass(frozen=True, slots=True)
-class Heading:
+class Heading(NamedTuple):
     text: str
     level: int = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Paragraph:
+class Paragraph(NamedTuple):
     text: str
     warning: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Bullets:
+class Bullets(NamedTuple):
     items: Sequence[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(NamedTuple):
     headers: Sequence[str]  # a line break in one is kept on a terminal
     rows: Sequence[Sequence[object]]
     words: Sequence[int] = (0,)  # the columns that hold words; the rest hold figures
 
 
-@dataclass(frozen=True, slots=True)
-class Code:
+class Code(NamedTuple):
     lines: Sequence[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Picture:
+class Picture(NamedTuple):
     """Only a page calls `draw`, which gives no figure where there is nothing to see."""
 
     draw: Callable[[], Iterable[object]]

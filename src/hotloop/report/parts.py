@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
+from hotloop.amd.code.program import Program
 from hotloop.llvm.experiment.provenance import Provenance
-from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Table
+from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
 
 STATIC = "These are static counts. Nothing was timed."
 _MOST_ROWS = 20
@@ -70,3 +71,14 @@ def reproduction(sources: Sequence[Source], invocation: str, limits: Sequence[st
 
 def listed(values: Sequence[int]) -> str:
     return ",".join(map(str, values))
+
+
+def annotated(title: str, name: str, read: Callable[[], Program | None], file: str, is_open: bool) -> Picture:
+    """A function's assembly beside its source. Only a page loads the code that draws it."""
+
+    def draw() -> Iterable[object]:
+        from hotloop.report.html import panes
+
+        return panes.draw(title, name, read(), file, is_open)
+
+    return Picture(draw)

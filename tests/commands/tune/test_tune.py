@@ -20,6 +20,7 @@ from hotloop.commands.tune.builder import Builder
 from hotloop.commands.tune.plan import Plan
 from hotloop.commands.tune.trials import Trials
 from hotloop.llvm.experiment import subject
+from hotloop.llvm.experiment.provenance import CompileOptions
 from hotloop.llvm.experiment.round_trip import Rejected
 from hotloop.llvm.ir.llvm_ir import Module
 from hotloop.llvm.toolchain.discovery import Toolchains
@@ -286,7 +287,7 @@ def test_a_direct_compile_that_fails_the_verifier_is_reported(llvm, corpus):
 
 def test_a_build_is_written_only_if_it_is_the_one_that_was_measured(llvm, tiles, empty_cache):
     with Toolchains(llvm.spec) as toolchains:
-        trials = Trials(Builder(subject.load(content.read(tiles), toolchains, subject.CompileOptions())))
+        trials = Trials(Builder(subject.load(content.read(tiles), toolchains, CompileOptions())))
         direct = trials.run(Plan())
         other = trials.run(Plan().with_settings({levers.SCHEDULER: "max-ilp"}))
         with pytest.raises(Rejected, match="other code than the search measured"):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 from hotloop.amd.analysis.blocks import Blocks
 from hotloop.amd.code.kernel import Kernel
@@ -72,6 +73,15 @@ class FunctionStats:
     def opcodes(self) -> Mapping[str, int] | None:
         return self.total.opcodes if self.total else None
 
+    def figures(self, *names: str) -> dict[str, Any]:
+        """Resources, and counts such as `loop_moves` or `total_waits`. One that is not known is None."""
+        scopes = {"loop": self.in_loops, "total": self.total}
+        parts = ((name, *name.partition("_")[::2]) for name in names)
+        return {
+            name: getattr(scopes[scope], count, None) if scope in scopes else getattr(self, name, None)
+            for name, scope, count in parts
+        }
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KernelStats(FunctionStats):
@@ -98,7 +108,7 @@ def measure(
 
 def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic_lds: int) -> KernelStats:
     cpu = processor(program.cpu)
-    footprint = replace(kernel.footprint, lds_bytes=kernel.footprint.lds_bytes + dynamic_lds)
+    footprint = kernel.footprint._replace(lds_bytes=kernel.footprint.lds_bytes + dynamic_lds)
     waves, limits = occupancy(cpu, footprint, granular=program.versioned_triple)
     code = FunctionStats(name=kernel.name, total=None, in_loops=None, loops=(), lines=())
     if function:

@@ -26,7 +26,8 @@ _INTRINSIC_CALL = re.compile(r"\b(llvm\.[\w.]+)@(?:gotpc)?rel32")
 _LINE_INFORMATION = re.compile(r"\n(?:\t\.(?:loc|byte|long|quad|short)\t|\.Ltmp\d+:).*")
 _DEEP_YAML = re.compile(rf"\n[ ?:-]{{{2 * MOST_NESTING}}}")
 # Spellings that LLVM takes and never prints: a register by an expression, or with spaces or leading zeros.
-_INDEXED = re.compile(r"\b(v|s|a|acc|ttmp)(?: +\[|\[(?!(?:0|[1-9]\d*)(?::[1-9]\d*)?\]))([^\]]*)\]")
+_ODD_INDEX = re.compile(r"\[(?:(?<= \[)|(?<!:\[)(?!(?:0|[1-9]\d*)(?::[1-9]\d*)?\]))")
+_INDEXED = re.compile(r"\b(v|s|a|acc|ttmp) *\[([^\]]*)\]")
 _CUT_SHORT = "Write the whole file again."
 
 
@@ -171,7 +172,7 @@ class _Reader:
     def _add(self, mnemonic: str, text: str, line: int) -> None:
         if not self.layout.is_in_code:
             raise NeedsAssembler(f"{mnemonic} outside a section for code", line)
-        if "[" in text:
+        if _ODD_INDEX.search(text):
             text = _INDEXED.sub(lambda match: self._numbered(match, line), text)
         body = self._body or self._start(f"the code at line {line}")
         body.instructions.append(

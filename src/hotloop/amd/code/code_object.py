@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import struct
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -76,7 +75,7 @@ class CodeObject:
                 found = code.function(f"{name} at {start:#x}" if is_taken else name, own, is_sized=bool(size))
                 names.add(name)
                 yield found
-                yield from (replace(found, name=n) for n, at in entries.items() if at == start and n != name)
+                yield from (found._replace(name=n) for n, at in entries.items() if at == start and n != name)
             if rest := listing.without_padding(code.between(stop, end)):
                 yield code.function(f"the code at {rest[0].address:#x}", rest, is_sized=False)
 

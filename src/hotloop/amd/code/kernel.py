@@ -8,8 +8,7 @@ descriptor has room for it and the code needs no more.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hotloop.amd.code.descriptor import Descriptor
 from hotloop.amd.isa import registers
@@ -26,8 +25,7 @@ _ALLOCATION = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Kernel:
+class Kernel(NamedTuple):
     name: str
     address: int  # of its first instruction
     descriptor: Descriptor  # this and the next are empty where the input lacks them

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import PurePath
 
@@ -131,7 +130,7 @@ def parse(text: str, cpu: str | None) -> Program:
         if _runs_on(found.instructions) or max(found.targets.values(), default=0) > last.address + 8:
             raise HotloopError(f"is cut short: {found.name} does not end", fix="Write the whole file again.")
         name = f"{found.name} at {first.address:#x}" if found.name in functions else found.name
-        functions[name] = replace(found, name=name)
+        functions[name] = found._replace(name=name)
     used = {instruction.mnemonic for instruction in listing.code}
     if "s_endpgm" not in used:
         raise HotloopError("holds no AMDGPU kernel", fix="It may be cut short. Give the code object itself.")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple
 
 from hotloop.amd.code.kernel import Kernel
@@ -20,8 +21,7 @@ _TARGET_ID = re.compile(r"(amd\w[\w.]*-\w*-amdhsa)-\w*-(gfx[\w-]+?)((?::\w+[+-])
 _SCRATCH_BASE = re.compile(r"s(\d+), s\1, s\d+")
 
 
-@dataclass(frozen=True, slots=True)
-class Function:
+class Function(NamedTuple):
     name: str
     instructions: tuple[Instruction, ...]
     targets: Mapping[int, int]  # from the address of each instruction that names a label, to the label's
@@ -55,13 +55,12 @@ class Function:
         return "s[0:3]"
 
 
-@dataclass(frozen=True, slots=True)
-class Image:
+class Image(NamedTuple):
     """What a loader would make of a program."""
 
     load: Callable[[], bytes]  # gives its bytes, or raises the reason why it cannot be loaded
     value: Callable[[str, int], int]  # of an operand that may name symbols, in the instruction at an address
-    pointers: Mapping[int, int | str] = field(default_factory=dict)  # that it fills in; a name if undefined
+    pointers: Mapping[int, int | str] = MappingProxyType({})  # that it fills in; a name if undefined
     fixed: frozenset[int] = frozenset()  # the places of those that no code can change
 
 

@@ -6,6 +6,9 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from hotloop.amd.code.descriptor import Descriptor
+from hotloop.amd.code.kernel import Kernel, described
+from hotloop.amd.isa.processors import Processor
 from hotloop.base.errors import HotloopError
 
 _SET = re.compile(
@@ -73,6 +76,16 @@ def read(text: str) -> Compiled:
 
 def field(entry: str, name: str) -> str:
     return next((match[2] for match in _FIELD.finditer(entry) if match[1] == name), "")
+
+
+def kernel_of(entry: str, module: Compiled, cpu: Processor) -> Kernel:
+    """From its metadata alone, which is all that is known before the module is assembled."""
+    metadata = {f".{name}": int(value) for name, value in _FIELD.findall(entry) if value.isdecimal()}
+    metadata[".uses_dynamic_stack"] = field(entry, "uses_dynamic_stack") == "true"
+    modes = Descriptor(
+        wavefront_size32=metadata[".wavefront_size"] == 32, workgroup_processor_mode=not module.cu_mode
+    )
+    return described(field(entry, "name"), 0, modes, metadata, cpu, 0)
 
 
 def with_fields(entry: str, values: Mapping[str, object]) -> str:

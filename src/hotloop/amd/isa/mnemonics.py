@@ -14,12 +14,12 @@ _RDNA = ("s_code_end", "s_clause", "s_delay_alu", "s_and_saveexec_b32", "s_load_
 _INTRODUCED = (
     (
         "gfx950",
-        re.compile(
+        (
             r"v_mfma_(?:scale|f32_(?:32x32x16|16x16x32)_b?f16|\w+f8f6f4|i32_(?:32x32x32|16x16x64))|ds_read_\w+_tr_"
             r"|v_(?:cvt_pk_b?f16_f32|cvt_scalef32|permlane\d+_swap|bitop3|m..imum3)"
         ),
     ),
-    ("gfx942", re.compile(r"v_mfma_\w+x\d+_|v_mov_b64|v_lshl_add_u64|scratch_|v_cvt_\w*[fb][pf]8")),
+    ("gfx942", r"v_mfma_\w+x\d+_|v_mov_b64|v_lshl_add_u64|scratch_|v_cvt_\w*[fb][pf]8"),
 )
 
 # The first prefix that matches decides. The most general class comes first.
@@ -73,4 +73,4 @@ def likely_cpu(used: Collection[str]) -> str | None:
     """For code that names no processor. Without an instruction of its own, gfx950 passes for gfx942."""
     if any(mnemonic.startswith(_RDNA) for mnemonic in used):
         return None
-    return next((cpu for cpu, own in _INTRODUCED if any(map(own.match, used))), None)
+    return next((cpu for cpu, own in _INTRODUCED if any(re.match(own, each) for each in used)), None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from hotloop.amd.isa.processors import BANK_SIZE, Processor
 
@@ -12,8 +12,7 @@ _SGPR_FILE, _SGPR_GRANULE, _TRAP_SGPRS = 800, 16, 16
 _BARRIERS_PER_CU = 16
 
 
-@dataclass(frozen=True, slots=True)
-class Footprint:
+class Footprint(NamedTuple):
     """What one kernel asks of the hardware."""
 
     vector_registers: int  # allocated for one wave, AGPRs included

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from hotloop.base.errors import HotloopError
 
 BANK_SIZE = 256  # an instruction can name this many VGPRs, and as many AGPRs
 
 
-@dataclass(frozen=True, slots=True)
-class Processor:
+class Processor(NamedTuple):
     max_waves: int  # on one SIMD
     vector_file: int  # 32-bit registers a lane, shared by the waves of one SIMD, at the native wave size
     vector_granule: int
@@ -32,14 +31,14 @@ class Processor:
 
 
 _GCN5 = Processor(max_waves=10, vector_file=256, vector_granule=4)
-_CDNA1 = replace(_GCN5, has_agprs=True)
+_CDNA1 = _GCN5._replace(has_agprs=True)
 _CDNA2 = Processor(max_waves=8, vector_file=512, vector_granule=8, has_agprs=True, unified_agprs=True)
-_CDNA3 = replace(_CDNA2, scratch_instructions=True)
-_CDNA4 = replace(_CDNA3, lds_bytes=160 * 1024, lds_granule=1280)
+_CDNA3 = _CDNA2._replace(scratch_instructions=True)
+_CDNA4 = _CDNA3._replace(lds_bytes=160 * 1024, lds_granule=1280)
 _RDNA1 = Processor(max_waves=20, vector_file=1024, vector_granule=8, wave_size=32)
-_RDNA2 = replace(_RDNA1, max_waves=16, vector_granule=16)
-_RDNA3 = replace(_RDNA2, scratch_instructions=True)
-_RDNA3_LARGE = replace(_RDNA3, vector_file=1536, vector_granule=24)
+_RDNA2 = _RDNA1._replace(max_waves=16, vector_granule=16)
+_RDNA3 = _RDNA2._replace(scratch_instructions=True)
+_RDNA3_LARGE = _RDNA3._replace(vector_file=1536, vector_granule=24)
 
 # Each name has the number that stands for it in an ELF header's flags, in hexadecimal.
 _FAMILIES = (

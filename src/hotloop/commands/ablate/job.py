@@ -21,7 +21,8 @@ from hotloop.commands.ablate.rig import Measurement, Rig
 from hotloop.commands.ablate.variants import DIRECT, NULL, RESIDENT, Study, typed_opcodes
 from hotloop.llvm.experiment import boundaries, forms
 from hotloop.llvm.experiment import subject as subjects
-from hotloop.llvm.experiment.subject import CompileOptions, Subject
+from hotloop.llvm.experiment.provenance import CompileOptions
+from hotloop.llvm.experiment.subject import Subject
 from hotloop.llvm.toolchain.base import Action, JobFailed
 from hotloop.llvm.toolchain.discovery import Toolchains
 

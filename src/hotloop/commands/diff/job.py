@@ -10,7 +10,8 @@ from hotloop.base import content
 from hotloop.base.errors import HotloopError
 from hotloop.base.files import StrPath
 from hotloop.commands.diff import baseline
-from hotloop.commands.stats.job import Options, Stats, measure_content
+from hotloop.commands.stats.job import Stats, measure_content
+from hotloop.llvm.experiment.provenance import CompileOptions
 
 _RESOURCES = ("vgpr", "agpr", "sgpr", "scratch_bytes", "lds_bytes", "occupancy")
 _COUNTS = ("instructions", "scratch_ops", "moves", "agpr_reads", "agpr_writes", "waits", "nops")
@@ -67,16 +68,11 @@ def diff(
 ) -> Diff:
     """Compare two files that `stats` takes, or that `stats --json` wrote."""
     watched = _metrics([fail_on] if isinstance(fail_on, str) else fail_on)
-    options = Options(
-        toolchain=toolchain,
-        mcpu=mcpu,
-        stage=stage,
-        fp_fusion=fp_fusion,
-        respell=respell,
-        dynamic_lds=dynamic_lds,
-    )
+    options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
     a, b = (
-        baseline.read(source) if source.kind is content.Kind.JSON else measure_content(source, options)
+        baseline.read(source)
+        if source.kind is content.Kind.JSON
+        else measure_content(source, toolchain, options, dynamic_lds)
         for source in (content.read(before, mcpu), content.read(after, mcpu))
     )
     old, new = ({kernel.name: kernel for kernel in side.kernels} for side in (a, b))
@@ -113,19 +109,11 @@ def _metrics(names: Iterable[str]) -> set[str]:
     return chosen
 
 
-def _values(function: FunctionStats) -> dict[str, int | None]:
-    values = (
-        {name: getattr(function, name) for name in _RESOURCES} if isinstance(function, KernelStats) else {}
-    )
-    for prefix, counts in (("loop", function.in_loops), ("total", function.total)):
-        values |= {f"{prefix}_{name}": counts and getattr(counts, name) for name in _COUNTS}
-    return values
-
-
 def _compare(
     before: FunctionStats, after: FunctionStats, watched: set[str], estimated: set[str]
 ) -> KernelDiff:
-    old, new = _values(before), _values(after)
+    names = METRICS if isinstance(before, KernelStats) else METRICS[len(_RESOURCES) :]
+    old, new = before.figures(*names), after.figures(*names)
     regressions, undecided = [], []
     for name in (name for name in old if name in watched):
         a, b = old[name], new[name]

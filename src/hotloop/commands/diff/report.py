@@ -9,7 +9,6 @@ from hotloop.commands.diff import pictures
 from hotloop.commands.diff.job import Change, Diff
 from hotloop.report import parts
 from hotloop.report.document import Heading, Paragraph, Part, Picture, Table
-from hotloop.report.html import panes
 
 _MOST_OPCODES = 10
 
@@ -39,15 +38,8 @@ def of_diff(diff: Diff, *, everything: bool) -> Iterator[Part]:
     for label, side in sides.items():
         for each in side.kernels:
             program = partial(getattr, side, "program")
-            yield Picture(
-                partial(
-                    panes.draw,
-                    f"{each.name} in {label}",
-                    each.name,
-                    program,
-                    side.file,
-                    len(side.kernels) == 1,
-                )
+            yield parts.annotated(
+                f"{each.name} in {label}", each.name, program, side.file, len(side.kernels) == 1
             )
 
 

@@ -164,12 +164,9 @@ class _Launch:
 
     def checked(self) -> LinkedKernel:
         facts, total = processor(self.cpu), self.total
-        vector, agprs, sgprs, scratch, lds, size, wave_size = (
-            int(resource_symbols.field(self.entry, name) or 0)
-            for name in "vgpr_count agpr_count sgpr_count private_segment_fixed_size group_segment_fixed_size"
-            " max_flat_workgroup_size wavefront_size".split()
-        )
-        wgp_mode = facts.is_rdna and not self.module.cu_mode
+        kernel = resource_symbols.kernel_of(self.entry, self.module, facts)
+        vector, _, lds, (_, size), wave_size, wgp_mode = kernel.footprint
+        agprs, sgprs, scratch = kernel.registers["a"], kernel.registers["s"], kernel.scratch_bytes
         if vector > (budget := occupancy.launch_budget(facts, size, wave_size, wgp_mode=wgp_mode)):
             uses = (
                 f"{total.vgprs[1]} uses {total.vgprs[0]} VGPRs"
@@ -184,16 +181,15 @@ class _Launch:
                 f"its stack takes {scratch} bytes, of {most} at most",
                 f"The largest frame is that of {total.frame[1]}.",
             )
-        footprint = occupancy.Footprint(vector, sgprs, lds, (1, size), wave_size, wgp_mode)
-        waves = occupancy.occupancy(facts, footprint, granular=False)[0]
+        waves = occupancy.occupancy(facts, kernel.footprint, granular=False)[0]
         most_waves = self.kernel.definition.attributes.get("amdgpu-waves-per-eu", "").partition(",")[2]
         return LinkedKernel(
             name=self.kernel.name,
-            vgpr=vector - agprs if facts.unified_agprs else total.vgprs[0] if agprs else vector,
+            vgpr=total.vgprs[0] if agprs and not facts.unified_agprs else kernel.registers["v"],
             agpr=agprs,
             sgpr=sgprs,
             scratch_bytes=scratch,
-            dynamic_stack=resource_symbols.field(self.entry, "uses_dynamic_stack") == "true",
+            dynamic_stack=kernel.dynamic_stack,
             lds_bytes=lds,
             occupancy=min(waves, int(most_waves)) if most_waves.isdecimal() else waves,
         )

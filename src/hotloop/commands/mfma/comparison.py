@@ -11,9 +11,8 @@ from hotloop.commands.mfma import pipeline as pipelines
 from hotloop.commands.mfma import traffic
 from hotloop.commands.mfma.result import InlineAsm, KernelAudit, Lowering, Traffic
 from hotloop.llvm.experiment import machine_code
-from hotloop.llvm.experiment.provenance import Provenance
+from hotloop.llvm.experiment.provenance import CompileOptions, Provenance
 from hotloop.llvm.experiment.round_trip import Rejected
-from hotloop.llvm.experiment.subject import CompileOptions
 from hotloop.llvm.ir import inline_asm, llvm_ir
 from hotloop.llvm.mir import mir
 from hotloop.llvm.toolchain.discovery import Toolchains

@@ -12,8 +12,8 @@ from hotloop.base.errors import HotloopError
 from hotloop.commands.mfma import pipeline as pipelines
 from hotloop.commands.mfma.history import DUMP_OPTIONS, LATE_PASS_NAME, SPARSE_DUMP_OPTION, History, history
 from hotloop.commands.mfma.pipeline import Pipeline
+from hotloop.llvm.experiment.provenance import CompileOptions
 from hotloop.llvm.experiment.round_trip import Rejected
-from hotloop.llvm.experiment.subject import CompileOptions
 from hotloop.llvm.ir import llvm_ir
 from hotloop.llvm.mir import mir, mir_dump
 from hotloop.llvm.toolchain.base import MIR_STAGE

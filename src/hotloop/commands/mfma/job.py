@@ -17,8 +17,8 @@ from hotloop.commands.mfma.experiments import Laboratory
 from hotloop.commands.mfma.kernel import Auditor
 from hotloop.commands.mfma.pipeline import STRATEGY
 from hotloop.commands.mfma.result import Audit, Experiment, Family, KernelAudit
+from hotloop.llvm.experiment.provenance import CompileOptions
 from hotloop.llvm.experiment.round_trip import Rejected
-from hotloop.llvm.experiment.subject import CompileOptions
 from hotloop.llvm.ir import inline_asm
 from hotloop.llvm.toolchain import probes
 from hotloop.llvm.toolchain.base import JobFailed

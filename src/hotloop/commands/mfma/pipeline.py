@@ -9,7 +9,8 @@ from hotloop.base.content import Content, Kind
 from hotloop.base.errors import HotloopError
 from hotloop.llvm.experiment import round_trip
 from hotloop.llvm.experiment import subject as subjects
-from hotloop.llvm.experiment.subject import CompileOptions, Subject
+from hotloop.llvm.experiment.provenance import CompileOptions
+from hotloop.llvm.experiment.subject import Subject
 from hotloop.llvm.ir import llvm_ir
 from hotloop.llvm.mir import mir
 from hotloop.llvm.toolchain import probes
@@ -83,7 +84,7 @@ def from_mir(
     if not llvm_ir.Module(ir).kernels:
         raise round_trip.Rejected("the file holds no kernel's IR")
     embedded = replace(source, kind=Kind.IR, data=ir.encode())
-    subject = subjects.load(embedded, toolchains, replace(options, stage="after-o3"))
+    subject = subjects.load(embedded, toolchains, options._replace(stage="after-o3"))
     round_trip.require_resume(subject.toolchain)
     if subject.provenance.respelled:
         raise round_trip.Rejected(f"it is too new for {subject.toolchain.identity}")

@@ -21,10 +21,7 @@ def by_function(program: Program) -> dict[str, Traffic]:
             agpr_writes=function.total.agpr_writes,
             scratch_loads=function.total.scratch_loads,
             scratch_stores=function.total.scratch_stores,
-            scratch_bytes=function.scratch_bytes if isinstance(function, metrics.KernelStats) else None,
-            loop_scratch_ops=function.in_loops.scratch_ops,
-            loop_moves=function.in_loops.moves,
-            occupancy=function.occupancy if isinstance(function, metrics.KernelStats) else None,
+            **function.figures("scratch_bytes", "loop_scratch_ops", "loop_moves", "occupancy"),
         )
         for function in (*kernels, *others)
         if function.total and function.in_loops

@@ -16,6 +16,7 @@ from hotloop.base.content import Kind
 from hotloop.base.errors import HotloopError, Undecided, about
 from hotloop.base.files import StrPath, protect, write_atomically
 from hotloop.llvm.experiment import machine_code
+from hotloop.llvm.experiment.provenance import CompileOptions
 
 
 def run(
@@ -65,7 +66,7 @@ def _read(file: StrPath, toolchain: str, mcpu: str | None) -> tuple[Program, str
         if source.kind in (Kind.ASSEMBLY, Kind.CODE_OBJECT):
             program = machine_code.read(source, toolchain, mcpu)
         elif source.kind in (Kind.IR, Kind.BITCODE):
-            program, compiled_by = machine_code.compiled(source, toolchain, mcpu=mcpu)
+            program, compiled_by = machine_code.compiled(source, toolchain, CompileOptions(mcpu=mcpu))
             name += f", compiled with {compiled_by.toolchain}"  # a fault's line is one of that assembly
         else:
             raise HotloopError(f"is {source.kind}", fix="Give assembly, LLVM IR or a code object.")

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hotloop.amd.analysis.metrics import SCRATCH_OP, KernelStats, LineStats
+from hotloop.amd.analysis.metrics import SCRATCH_OP, LineStats
 from hotloop.amd.isa.processors import processor
 from hotloop.base import cache
 from hotloop.base.content import Content
@@ -17,10 +17,13 @@ from hotloop.base.files import StrPath
 from hotloop.base.workers import Progress, Workers
 from hotloop.commands.scan.result import Scan, ScannedKernel, Skipped
 from hotloop.commands.scan.survey import Forms, groups
-from hotloop.commands.stats.job import Options, Stats, measure_content
+from hotloop.commands.stats.job import Stats, measure_content
+from hotloop.llvm.experiment.provenance import CompileOptions
 from hotloop.llvm.toolchain import triton_cache
 from hotloop.llvm.toolchain.base import stamp
 from hotloop.llvm.toolchain.discovery import Toolchains
+
+_FIGURES = "loop_scratch_ops loop_moves loop_instructions scratch_bytes vgpr agpr lds_bytes occupancy".split()
 
 
 def scan(
@@ -114,15 +117,12 @@ class _Reader:
 
     def _measure(self, part: Content, forms: Forms) -> Stats:
         lds = forms.metadata.dynamic_lds if forms.metadata else 0
-        options = partial(
-            Options, toolchain=self._toolchain, stage=None, fp_fusion=None, respell=False, dynamic_lds=lds
-        )
         try:
-            return measure_content(part, options(mcpu=None))
+            return measure_content(part, self._toolchain, CompileOptions(), lds)
         except HotloopError:
             if not self._mcpu:
                 raise
-            return measure_content(part, options(mcpu=self._mcpu))
+            return measure_content(part, self._toolchain, CompileOptions(mcpu=self._mcpu), lds)
 
 
 def _notes(stats: Stats) -> Iterator[str]:
@@ -140,19 +140,10 @@ def _rows(stats: Stats, forms: Forms) -> Iterator[dict[str, Any]]:
             "cpu": stats.cpu,
             "options": forms.metadata and forms.metadata.options,
             "recipe": forms.metadata and forms.metadata.recipe,
-            **_figures(kernel),
+            **(figures := kernel.figures(*_FIGURES)),
+            "lost": _lost(figures),
             "lines": sorted(filter(_lost, map(asdict, kernel.lines)), key=_lost, reverse=True),
         }
-
-
-def _figures(kernel: KernelStats) -> dict[str, int]:
-    looped = {
-        f"loop_{name}": getattr(kernel.in_loops, name) for name in ("scratch_ops", "moves", "instructions")
-    }
-    resources = {
-        name: getattr(kernel, name) for name in ("scratch_bytes", "vgpr", "agpr", "lds_bytes", "occupancy")
-    }
-    return {"lost": _lost(looped), **looped, **resources}
 
 
 def _lost(counts: Mapping[str, int]) -> int:

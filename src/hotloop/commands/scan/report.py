@@ -11,7 +11,6 @@ from hotloop.commands.scan import pictures
 from hotloop.commands.scan.result import Scan, ScannedKernel, Skipped
 from hotloop.report import parts
 from hotloop.report.document import Bullets, Heading, Paragraph, Part, Picture
-from hotloop.report.html import panes
 
 _DETAILED = 5
 _MOST_LINES = 3
@@ -50,11 +49,7 @@ def of_scan(scan: Scan, *, everything: bool) -> Iterator[Part]:
         ]
         yield Bullets([kernel.ir or f"{kernel.file}, which has no IR beside it", *lines])
         if rank <= _DETAILED:
-            yield Picture(
-                partial(
-                    panes.draw, kernel.name, kernel.name, partial(_program, kernel), kernel.file, rank == 1
-                )
-            )
+            yield parts.annotated(kernel.name, kernel.name, partial(_program, kernel), kernel.file, rank == 1)
     yield from skipped("Skipped", scan.skipped, everything)
     yield from parts.notes(scan.notes[: None if everything else _MOST_SKIPPED])
     yield Paragraph(

@@ -13,7 +13,7 @@ from hotloop.base.content import Content, Kind
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath
 from hotloop.llvm.experiment import machine_code
-from hotloop.llvm.experiment.provenance import Provenance
+from hotloop.llvm.experiment.provenance import CompileOptions, Provenance
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,16 +28,6 @@ class Stats:
     program: Program | None = field(default=None, repr=False, compare=False)  # not public
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Options:
-    toolchain: str
-    mcpu: str | None
-    stage: str | None
-    fp_fusion: bool | None
-    respell: bool
-    dynamic_lds: int
-
-
 def stats(
     file: StrPath,
     *,
@@ -49,41 +39,27 @@ def stats(
     dynamic_lds: int = 0,
 ) -> Stats:
     """Measure assembly, a code object, or LLVM IR as its own compiler builds it."""
-    options = Options(
-        toolchain=toolchain,
-        mcpu=mcpu,
-        stage=stage,
-        fp_fusion=fp_fusion,
-        respell=respell,
-        dynamic_lds=dynamic_lds,
-    )
-    return measure_content(content.read(file, mcpu), options)
+    options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
+    return measure_content(content.read(file, mcpu), toolchain, options, dynamic_lds)
 
 
-def measure_content(source: Content, options: Options) -> Stats:
+def measure_content(source: Content, toolchain: str, options: CompileOptions, dynamic_lds: int) -> Stats:
     if options.mcpu:
         processor(without_features(options.mcpu))
-    if options.dynamic_lds < 0:
-        raise HotloopError(f"dynamic LDS cannot be {options.dynamic_lds} bytes")
-    if options.toolchain != "auto":
-        _check_toolchain_name(options.toolchain)
+    if dynamic_lds < 0:
+        raise HotloopError(f"dynamic LDS cannot be {dynamic_lds} bytes")
+    if toolchain != "auto":
+        _check_toolchain_name(toolchain)
     provenance = None
     with about(source.name):
         if source.kind in machine_code.KINDS:
-            program = machine_code.read(source, options.toolchain, options.mcpu)
+            program = machine_code.read(source, toolchain, options.mcpu)
         elif source.kind in (Kind.IR, Kind.BITCODE):
-            program, provenance = machine_code.compiled(
-                source,
-                options.toolchain,
-                mcpu=options.mcpu,
-                stage=options.stage,
-                fp_fusion=options.fp_fusion,
-                respell=options.respell,
-            )
+            program, provenance = machine_code.compiled(source, toolchain, options)
         else:
             raise HotloopError(f"is {source.kind}", fix="Give assembly, LLVM IR or a code object.")
         require_cpu(program.cpu, options.mcpu)
-        kernels, functions = measure(program, options.dynamic_lds)
+        kernels, functions = measure(program, dynamic_lds)
     return Stats(
         file=source.name,
         cpu=program.cpu,
@@ -97,7 +73,7 @@ def measure_content(source: Content, options: Options) -> Stats:
 
 
 def _notes(
-    program: Program, kernels: Sequence[KernelStats], others: Sequence[FunctionStats], options: Options
+    program: Program, kernels: Sequence[KernelStats], others: Sequence[FunctionStats], options: CompileOptions
 ) -> Iterator[str]:
     cpu = processor(program.cpu)
     if not program.functions:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 from hotloop.amd.analysis.metrics import Counts, FunctionStats, KernelStats
 from hotloop.commands.stats.job import Stats
 from hotloop.report import parts
-from hotloop.report.document import Heading, Paragraph, Part, Picture, Table
-from hotloop.report.html import panes
+from hotloop.report.document import Heading, Paragraph, Part, Table
 
 _ROWS = {
     "instructions": "instructions",
@@ -45,15 +43,8 @@ def of_stats(stats: Stats, *, everything: bool) -> Iterator[Part]:
                     for at in lines
                 ],
             )
-        yield Picture(
-            partial(
-                panes.draw,
-                function.name,
-                function.name,
-                lambda: stats.program,
-                stats.file,
-                len(stats.kernels) == 1,
-            )
+        yield parts.annotated(
+            function.name, function.name, lambda: stats.program, stats.file, len(stats.kernels) == 1
         )
 
 

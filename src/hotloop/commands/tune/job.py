@@ -22,8 +22,8 @@ from hotloop.commands.tune.result import Build, Candidate, Failure, Interrupted,
 from hotloop.commands.tune.search import Limits, Search
 from hotloop.commands.tune.trials import Trial, Trials
 from hotloop.llvm.experiment import subject as subjects
+from hotloop.llvm.experiment.provenance import CompileOptions
 from hotloop.llvm.experiment.round_trip import Rejected
-from hotloop.llvm.experiment.subject import CompileOptions
 from hotloop.llvm.toolchain import triton_cache
 from hotloop.llvm.toolchain.base import JobFailed
 from hotloop.llvm.toolchain.cluster import connected

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TypeVar
 
-from hotloop.amd.analysis.metrics import SCRATCH_OP, Counts, FunctionStats, KernelStats
+from hotloop.amd.analysis.metrics import SCRATCH_OP, FunctionStats
 
 T = TypeVar("T")
 
@@ -43,28 +43,14 @@ class Figures:
 
 
 def figures(function: FunctionStats) -> Figures:
-    counts = function.in_loops or Counts(mfma={}, opcodes={})
-    resources = {}
-    if isinstance(function, KernelStats):
-        resources = {
-            name: getattr(function, name) for name in ("scratch_bytes", "vgpr", "agpr", "sgpr", "occupancy")
-        }
-    cost = _SCRATCH_BYTE * resources.get("scratch_bytes", 0)
+    counts = {name: n or 0 for name, n in function.figures(*(f.name for f in fields(Figures)[2:])).items()}
+    cost = _SCRATCH_BYTE * counts["scratch_bytes"]
     for loop in function.loops:
         # A loop's counts include its inner loops, which the loops round them have already charged in part.
         weight = _INNER_LOOP ** (loop.depth - 1) - (_INNER_LOOP ** (loop.depth - 2) if loop.depth > 1 else 0)
         inside = loop.counts
         cost += weight * (SCRATCH_OP * inside.scratch_ops + inside.moves + _INSTRUCTION * inside.instructions)
-    return Figures(
-        name=function.name,
-        cost=cost,
-        loop_scratch_ops=counts.scratch_ops,
-        loop_moves=counts.moves,
-        loop_instructions=counts.instructions,
-        loop_waits=counts.waits,
-        loop_nops=counts.nops,
-        **resources,
-    )
+    return Figures(name=function.name, cost=cost, **counts)
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from hotloop.commands.tune.package import Packager
 from hotloop.commands.tune.recipe import Changes, Recipe
 from hotloop.commands.tune.result import Build, Tuning
 from hotloop.llvm.experiment import subject as subjects
+from hotloop.llvm.experiment.provenance import CompileOptions
 from hotloop.llvm.experiment.round_trip import Rejected
 from hotloop.llvm.ir import inline_asm
 from hotloop.llvm.toolchain import triton_cache
@@ -57,7 +58,7 @@ def rebuild(
             if not wanted.is_for(source):
                 raise HotloopError(f"was made for another input than {source.name}", fix=_TUNE_AGAIN)
             toolchains.keep_only(_toolchain_of(wanted, toolchains))
-        options = subjects.CompileOptions(
+        options = CompileOptions(
             mcpu=wanted.cpu,
             stage=wanted.stage,
             fp_fusion=wanted.fp_fusion,

@@ -11,7 +11,6 @@ from hotloop.commands.tune import pictures
 from hotloop.commands.tune.result import Tuning
 from hotloop.report import parts
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
-from hotloop.report.html import panes
 
 _COLUMNS = {
     "scratch_bytes": "scratch\nbytes",
@@ -79,15 +78,8 @@ def _code(tuning: Tuning) -> Iterator[Part]:
     for label, build in builds.items():
         program = cache(partial(assembly.parse, build.assembly))
         for function in build.functions:
-            yield Picture(
-                partial(
-                    panes.draw,
-                    f"{function.name}, {label}",
-                    function.name,
-                    program,
-                    tuning.input,
-                    label == "direct",
-                )
+            yield parts.annotated(
+                f"{function.name}, {label}", function.name, program, tuning.input, label == "direct"
             )
 
 

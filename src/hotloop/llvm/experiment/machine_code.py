@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import shutil
-from typing import Any
 
-from hotloop.amd.code import assembly, listing
+from hotloop.amd.code import assembly
 from hotloop.amd.code.assembly import NeedsAssembler
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa.processors import without_features
 from hotloop.base.content import Content, Kind
 from hotloop.base.errors import HotloopError, Undecided
-from hotloop.llvm.experiment.provenance import Provenance
+from hotloop.llvm.experiment.provenance import CompileOptions, Provenance
 
 KINDS = (Kind.ASSEMBLY, Kind.LISTING, Kind.CODE_OBJECT)
 _SECONDS_TO_ASSEMBLE = 30
@@ -21,15 +20,14 @@ def read(source: Content, toolchain: str, mcpu: str | None) -> Program:
     """`mcpu` is for a file that names no target. Without a disassembler, a code object comes with no code."""
     cpu = mcpu and without_features(mcpu)
     if source.kind is Kind.ASSEMBLY:
-        program = _of_assembly(source.text, toolchain, cpu)
-    else:
-        program = (
-            listing.parse(source.text, cpu)
-            if source.kind is Kind.LISTING
-            else _of_object(source.data, toolchain)
-        )
-        if unreadable := program.unreadable:
-            raise Undecided(f"the disassembler does not know the instruction at {unreadable.place}")
+        return _of_assembly(source.text, toolchain, cpu)
+    from hotloop.amd.code import listing
+
+    program = (
+        listing.parse(source.text, cpu) if source.kind is Kind.LISTING else _of_object(source.data, toolchain)
+    )
+    if unreadable := program.unreadable:
+        raise Undecided(f"the disassembler does not know the instruction at {unreadable.place}")
     return program
 
 
@@ -58,13 +56,13 @@ def how_to_get_disassembler(cpu: str) -> str:
 # These import late: reading assembly is quicker than loading what they need.
 
 
-def compiled(source: Content, toolchain: str, **options: Any) -> tuple[Program, Provenance]:
-    """LLVM IR, as its own compiler builds it. `options` are those of `CompileOptions`."""
-    from hotloop.llvm.experiment.subject import CompileOptions, load
+def compiled(source: Content, toolchain: str, options: CompileOptions) -> tuple[Program, Provenance]:
+    """LLVM IR, as its own compiler builds it."""
+    from hotloop.llvm.experiment.subject import load
     from hotloop.llvm.toolchain.discovery import Toolchains
 
     with Toolchains(toolchain) as toolchains:
-        subject = load(source, toolchains, CompileOptions(**options))
+        subject = load(source, toolchains, options)
         return _of_assembly(subject.compile().assembly, "auto", None), subject.provenance
 
 

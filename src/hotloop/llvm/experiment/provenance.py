@@ -1,10 +1,18 @@
-"""The record of how an IR file was compiled, which every result carries."""
+"""How an IR file is to be compiled, and the record of how it was, which every result carries."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 STAGES = ("before-o3", "after-o3")
+
+
+class CompileOptions(NamedTuple):
+    mcpu: str | None = None
+    stage: str | None = None
+    fp_fusion: bool | None = None
+    respell: bool = False  # lets a toolchain that was asked for by name take IR that is too new for it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

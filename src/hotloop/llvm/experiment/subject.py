@@ -13,21 +13,13 @@ from hotloop.amd.code import assembly
 from hotloop.amd.isa.processors import processor, without_features
 from hotloop.base.content import Content, Kind
 from hotloop.base.errors import HotloopError, about
-from hotloop.llvm.experiment.provenance import STAGES, Provenance
+from hotloop.llvm.experiment.provenance import STAGES, CompileOptions, Provenance
 from hotloop.llvm.ir import respell
 from hotloop.llvm.ir.llvm_ir import Module
 from hotloop.llvm.toolchain import triton_cache
 from hotloop.llvm.toolchain.base import Action, Job, JobFailed, Toolchain
 from hotloop.llvm.toolchain.choice import Choice, choose
 from hotloop.llvm.toolchain.discovery import Toolchains, major_version
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CompileOptions:
-    mcpu: str | None = None
-    stage: str | None = None
-    fp_fusion: bool | None = None
-    respell: bool = False  # lets a toolchain that was asked for by name take IR that is too new for it
 
 
 class Compiled(NamedTuple):

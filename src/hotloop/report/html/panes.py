@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -39,11 +39,8 @@ class Panes:
     keys: range  # of the source lines, which tie the rows of the two panes together
 
 
-def draw(
-    title: str, name: str, read: Callable[[], Program | None], file: str, is_open: bool
-) -> Iterator[Panes]:
+def draw(title: str, name: str, program: Program | None, file: str, is_open: bool) -> Iterator[Panes]:
     """`file` is the input. A source with a relative path may be beside it."""
-    program = read()
     if not program or not (function := program.functions.get(name)):
         return
     classes, looped = classified(program, function.name)
