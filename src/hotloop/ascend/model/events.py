@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from hotloop.ascend.hardware import Pipe, Risk
-from hotloop.ascend.model.buffers import Buffer, Choice, candidates
+from hotloop.ascend.model.buffers import Buffer, Choice, Tile, candidates
 from hotloop.ascend.model.integers import Integer, Unknown
 from hotloop.ascend.pto import Op, Region
 
@@ -55,6 +55,24 @@ class Work:
     def is_vector_fence(self) -> bool:
         """A vector barrier does nothing for a fence on another pipe. That of `tci` is disputed."""
         return self.risk.is_fence and (self.pipe is Pipe.V or self.op.name == "pto.tci")
+
+    @property
+    def fills(self) -> bool:
+        """Whether it replaces every byte of its destination. Any operand's valid region may limit that."""
+        values = [access.value for access in self.accesses if access.mode in (Mode.READ, Mode.WRITE)]
+        result = values[-1]
+        if not isinstance(result, Tile) or result.is_view or not isinstance(result.address, int):
+            return False
+        if self.op.name == "pto.tload":
+            source = self.accesses[0].buffers[0].footprint
+            return (
+                result.is_full
+                and len(self.accesses[0].buffers) == 1
+                and source.exact
+                and source.count * source.run == result.size
+            )
+        is_whole = self.risk is not Risk.REDUCTION or 1 in result.shape
+        return is_whole and all(isinstance(value, Tile) and value.is_full for value in values)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import rustworkx
 
 from hotloop.ascend import hardware
-from hotloop.ascend.hardware import Risk
 from hotloop.ascend.model import effects
 from hotloop.ascend.model.buffers import Tile
 from hotloop.ascend.model.events import Access, Block, Branch, Kernel, Loop, Mode, Work
@@ -47,7 +46,7 @@ def sources(kernel: Kernel) -> dict[Use, set[Use | None]]:
                 seen[work.op, index].update(*(writers[stretch] for stretch in stretches(access)))
         for index, access in enumerate(work.accesses):
             own = frozenset([(work.op, index)])
-            replaces = access.mode is Mode.WRITE and _fills(work)
+            replaces = access.mode is Mode.WRITE and work.fills
             for stretch in stretches(access) if access.mode is not Mode.READ else ():
                 writers[stretch] = own if replaces else writers[stretch] | own
 
@@ -129,24 +128,6 @@ def _is_used_directly(origin: Op, work: Work, aliased: set[str]) -> bool:
 
 def _tiles(access: Access) -> list[Tile]:
     return [b for b in access.buffers if isinstance(b, Tile) and b.space == "vec" and not b.root]
-
-
-def _fills(work: Work) -> bool:
-    """Whether it leaves no byte of its destination as it was. Any operand's valid region may limit that."""
-    values = [access.value for access in work.accesses if access.mode in (Mode.READ, Mode.WRITE)]
-    result = values[-1]
-    if not isinstance(result, Tile) or result.is_view or not isinstance(result.address, int):
-        return False
-    if work.op.name == "pto.tload":
-        source = work.accesses[0].buffers[0].footprint
-        return (
-            result.is_full
-            and len(work.accesses[0].buffers) == 1
-            and source.exact
-            and source.count * source.run == result.size
-        )
-    is_whole = work.risk is not Risk.REDUCTION or 1 in result.shape
-    return is_whole and all(isinstance(value, Tile) and value.is_full for value in values)
 
 
 def _joined(states: list[_Writers]) -> _Writers:
