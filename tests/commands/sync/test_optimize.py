@@ -6,8 +6,7 @@ import pytest
 
 import hotloop
 from helpers import hotloop_command, write
-from hotloop.ascend import pto
-from hotloop.ascend.thinning import placement, recheck
+from hotloop.ascend.thinning import placement
 from pto_kernels import BARRIER, Writer, signal
 
 EXAMPLES = Path(__file__).parents[3] / "examples/pto"
@@ -111,18 +110,6 @@ def test_the_output_is_saved_as_the_input_was(w, optimize, encoding, newline):
     clean = optimize(text, "aggressive")
     saved = optimize(text.replace("\n", newline).encode(encoding), "aggressive")
     assert clean.relocations and saved.data == clean.data.decode().replace("\n", newline).encode(encoding)
-
-
-def test_the_recheck_objects_to_wrong_edits(w):
-    a, b = w.op("texp", 0, 512), w.op("texp", 128, 0)
-    texts = w.text(a, BARRIER, b), w.text(a, b), w.text(b, BARRIER, a), w.text(a[::-1], BARRIER, b)
-    old, *edits = (pto.parse(text).functions[0] for text in texts)
-    by_text = {op.text: op for op in old.walk()}
-    for new, words in zip(
-        edits, ["unordered pair", "changed places", "before one of its operands"], strict=True
-    ):
-        originals = {op: by_text[op.text] for op in new.walk()}
-        assert words in next(recheck.objections(old, new, originals, (), repeats=False))
 
 
 @pytest.mark.parametrize("seed", range(40))

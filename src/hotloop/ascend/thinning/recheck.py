@@ -1,25 +1,27 @@
-"""Checking a function that was read back from the output against the input's. It knows nothing of runs."""
+"""Checking a function that was read back from the output against the input's, with none of the editor."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import cache
 from itertools import combinations, product
+from operator import sub
 
+from hotloop.ascend import pto_fields as fields
 from hotloop.ascend.hardware import Pipe
-from hotloop.ascend.model.events import Kernel, Work
+from hotloop.ascend.model.events import Block, Branch, Kernel, Loop, Mode, Work
 from hotloop.ascend.model.unfold import cores, unfold
 from hotloop.ascend.proof.flow import Flow
 from hotloop.ascend.proof.hazards import Kind, Rule, hazard
 from hotloop.ascend.proof.masks import Masks
 from hotloop.ascend.pto import Op
-from hotloop.ascend.thinning.webs import sources
 
 
-def objections(
-    old: Op, new: Op, originals: Mapping[Op, Op], moved: Collection[Op], *, repeats: bool
-) -> Iterator[str]:
-    """`originals` has the input's op for each of the output's, and `moved` those that have new addresses."""
+def objections(old: Op, new: Op, originals: Mapping[Op, Op], *, repeats: bool) -> Iterator[str]:
+    """`originals` has the input's op for each of the output's, but for the constants of new addresses."""
+    added = {op.results[0]: fields.integer(op.rest) or 0 for op in new.walk() if op not in originals}
+    moved = {originals[op]: added[name] for op in originals for name in op.operands if name in added}
     yield from (f"{op.name} comes before one of its operands" for op, _ in misplaced(new))
     for core, is_scalar in product(
         cores(old), (False, True)[: 1 + any(op.name == "pto.tci" for op in old.walk())]
@@ -29,11 +31,8 @@ def objections(
         yield from (f"{what} is new" for what in _unordered(after, originals, repeats) if what not in known)
         yield from _swapped(after, originals)
         if moved:
-            names = {op.results[0] for op in moved}
-            flows = (_flows(kernel, lines, names) for kernel, lines in ((before, {}), (after, originals)))
-            yield from (
-                f"the data that line {line} reads has changed" for line, *_ in next(flows) ^ next(flows)
-            )
+            shifted = unfold(old, "a3", core=core, tci_is_scalar=is_scalar, addresses=moved)
+            yield from (f"the data that line {line} reads has changed" for line in _misread(before, shifted))
 
 
 def misplaced(function: Op) -> Iterator[tuple[Op, str]]:
@@ -74,21 +73,46 @@ def _swapped(kernel: Kernel, originals: Mapping[Op, Op]) -> Iterator[str]:
                     yield f"lines {originals[b.op].line} and {originals[a.op].line} have changed places"
 
 
-def _flows(kernel: Kernel, originals: Mapping[Op, Op], names: set[str]) -> set[tuple[int, ...]]:
-    """From each write to each read that may see it, where either has one of these tiles."""
-    moved = {
-        (work.op, index)
-        for work in kernel.works
-        for index, access in enumerate(work.accesses)
-        if (origin := getattr(access.value, "origin", None)) and origin.results[0] in names
+def _misread(before: Kernel, after: Kernel) -> list[int]:
+    """The lines whose data may change, between two kernels that differ only in addresses.
+
+    Tiles that moved equally far share just the bytes that they did. So it is enough that each read, at its
+    old place and at its new one, finds only bytes that were last written by a tile with the same shift.
+    """
+    touches = {
+        work: [
+            (a.mode, x.footprint.hull, y.footprint.hull)
+            for a, b in zip(work.accesses, twin.accesses, strict=True)
+            for x, y in zip(a.buffers, b.buffers, strict=True)
+            if x.space == "vec" and not x.root
+        ]
+        for work, twin in zip(before.works, after.works, strict=True)
     }
-    return {
-        tuple(
-            number
-            for op, index in filter(None, (read, write))
-            for number in (originals.get(op, op).line, index)
-        )
-        for read, writes in sources(kernel).items()
-        for write in writes
-        if read in moved or write in moved
-    }
+    ends = {end for each in touches.values() for _, old, new in each for end in old + new}
+    lines: list[int] = []
+
+    @cache
+    def through(block: Block, sure: frozenset[tuple[object, object]]) -> frozenset[tuple[object, object]]:
+        """`sure` pairs a stretch of bytes with the shift that its last writer has on every path."""
+        for event in block.events.values():
+            if isinstance(event, Branch):
+                sure = through(event.arms[0], sure) & through(event.arms[1], sure)
+            elif isinstance(event, Loop):
+                trips, left = list(zip(event.copies, event.exits, strict=True)), [sure] * event.may_skip
+                # A round adds, drops or keeps each pair, so a third would be like the second.
+                for copy, may_exit in trips if event.back_to is None else trips + trips[event.back_to :]:
+                    left += [sure := through(copy, sure)] * may_exit
+                sure = frozenset.intersection(*left)
+            elif isinstance(event, Work):
+                for mode, old, new in touches[event]:
+                    place = {(n, at) for n, (a, b) in enumerate((old, new)) for at in ends if a <= at < b}
+                    own = set(product(place, [old != new and tuple(map(sub, new, old))]))
+                    if mode in (Mode.READ, Mode.UPDATE) and not own <= sure:
+                        lines.append(event.op.line)
+                    if mode is not Mode.READ:
+                        sure = frozenset(pair for pair in sure if pair[0] not in place or pair in own)
+                        sure |= own if mode is Mode.WRITE and event.fills else set()
+        return sure
+
+    through(before.body, frozenset(product(product((0, 1), ends), [False])))  # The first contents never move.
+    return lines

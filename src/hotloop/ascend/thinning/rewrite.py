@@ -87,7 +87,6 @@ def _checked(file: pto.File, order: dict[Region, list[Op]], addresses: dict[Op, 
     for old, new in zip(file.functions, pto.parse(edited).functions, strict=True) if edited != text else ():
         kept = (op for op in new.walk() if not "".join(op.results).startswith(prefix))
         originals = dict(zip(kept, listed(old), strict=True))
-        moved = [op for op in old.walk() if op in addresses]
-        for objection in recheck.objections(old, new, originals, moved, repeats=level is Level.AGGRESSIVE):
+        for objection in recheck.objections(old, new, originals, repeats=level is Level.AGGRESSIVE):
             raise RuntimeError(f"the result failed its check, and was not written: {objection}")
     return edited
