@@ -1,4 +1,7 @@
-"""The manual's `console` blocks run in bash and its `pycon` blocks in doctest, page by page. `…` matches anything."""
+"""The manual's `console` blocks run in bash and its `pycon` blocks in doctest, page by page.
+
+A command has to exit with 0, unless the page goes on to show its status with `echo $?`.
+"""
 
 import os
 import re
@@ -19,13 +22,59 @@ def blocks(page, language):
 
 
 def matches(expected, printed):
-    """However it is wrapped."""
-    rest = " ".join(printed.split())
-    first, *others = (" ".join(piece.split()) for piece in expected.split("…"))
-    found, rest = rest.startswith(first), rest.removeprefix(first)
-    for piece in others:
-        found, rest = found and piece in rest, rest.partition(piece)[2] if piece else ""
-    return found and not rest
+    """However it is wrapped. A `…` stands for whole lines, part of a word, or part of one line, as it is placed."""
+
+    def word(text):
+        return r"\S.*" if text == "…" else r"\S+".join(map(re.escape, text.split("…")))
+
+    pieces = (r"\s+".join(map(word, piece.split())) for piece in re.split(r"(?m)^…$", expected))
+    pattern = r"(?:.*\n)+".join(piece and rf"\s*{piece} *\n" for piece in pieces)
+    return bool(re.fullmatch(pattern + r"\s*", printed))
+
+
+def mismatches(session, **options):
+    """The commands of a `console` block that do not do as it says, each with its status and its output."""
+    steps = re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE)
+    commands = [command for command, _ in steps]
+    report = "\nstatus=$?; printf '\\0%s\\0' $status; (exit $status)\n"
+    script = "set -o pipefail\n" + "".join(command + report for command in commands)
+    done = subprocess.run(["bash", "-c", script], check=False, stdout=subprocess.PIPE, text=True, **options)
+    *results, _ = done.stdout.split("\0")
+    following = [*commands, None][1:]
+    return [
+        f"$ {command}\n{printed}[exit {status}]"
+        for (command, expected), after, printed, status in zip(
+            steps, following, results[::2], results[1::2], strict=True
+        )
+        if not matches(expected, printed) or (status != "0" and after != "echo $?")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("expected", "right", "wrong"),
+    [
+        ("", "", ["a\n"]),
+        ("a  b\nc\n", "\na\nb c\n", ["a b\n", "a b c d\n", "x\na b c\n", "ab c\n"]),
+        ("a.c\n", "a.c\n", ["abc\n"]),
+        (
+            "…\nbest 16\n…\n",
+            "a\n\nbest 16\nb\n",
+            ["a\nbest 160\nb\n", "a\nnot best 16\nb\n", "a\nbest 16 7\nb\n"],
+        ),
+        ("a\n…\nb\n…\nc\n", "a\nc\nb\nb\nc\n", ["a\nx\nc\nx\nb\n", "a\nb\nc\n", "a\nx\nb\nx\nc\nx\n"]),
+        ("cache/…/k.ll\n", "cache/X1/k.ll\n", ["cache/X and Y/k.ll\n", "cache//k.ll\n"]),
+        ("entries …\nfailures 0\n", "entries 3 0.1\nfailures 0\n", ["entries 3\nerror\nfailures 0\n"]),
+    ],
+)
+def test_an_ellipsis_stands_for_no_more_than_it_seems_to(expected, right, wrong):
+    assert matches(expected, right) and not [printed for printed in wrong if matches(expected, printed)]
+
+
+def test_a_command_may_fail_only_where_the_page_shows_it():
+    failing = "$ echo a; (exit 3)\na\n"
+    assert not mismatches(failing + "$ echo $?\n3\n")
+    for session in (failing, failing + "$ echo $?\n1\n", "$ false | cat\n", "$ echo a\nb\n"):
+        assert len(mismatches(session)) == 1
 
 
 @pytest.mark.parametrize(
@@ -35,19 +84,12 @@ def test_the_examples_print_what_the_page_says(page, triton, llvm, tmp_path):
     (tmp_path / "examples").symlink_to(EXAMPLES)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "PYTHONPATH": str(EXAMPLES), "TRITON_DEFAULT_FP_FUSION": "1"}
-    options = {"cwd": tmp_path, "env": environment, "stdout": subprocess.PIPE, "text": True}
-    steps = re.findall(
-        r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.MULTILINE
-    )
-    script = "".join(f"{command}\nprintf '\\0%s\\0' $?\n" for command, _ in steps)
-    *results, _ = subprocess.run(["bash", "-c", script], check=True, **options).stdout.split("\0")
-    for (command, expected), printed, status in zip(steps, results[::2], results[1::2], strict=True):
-        assert matches(expected, printed) and (expected or status == "0"), f"$ {command}\n{printed}"
-    (tmp_path / "session.txt").write_text(session := "\n".join(blocks(page, "pycon")))
-    assert (
-        subprocess.run([sys.executable, "-m", "doctest", "session.txt"], check=False, **options).stdout == ""
-    )
-    assert steps or session
+    options = {"cwd": tmp_path, "env": environment}
+    console, session = "".join(blocks(page, "console")), "\n".join(blocks(page, "pycon"))
+    assert console.startswith("$ ") or (session and not console)
+    assert not (wrong := mismatches(console, **options)), "\n".join(wrong)
+    (tmp_path / "session.txt").write_text(session)
+    subprocess.run([sys.executable, "-m", "doctest", "session.txt"], check=True, **options)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
