@@ -56,8 +56,8 @@ def test_the_verdict_is_what_the_oracle_finds(seed, check):
     sync = places(safe, "barrier", "_flag")
     pairs = [without(without(safe, index), index) for index in sync if index + 1 in sync]
     for text in rng.sample(options := [without(safe, index) for index in sync] + pairs, min(6, len(options))):
-        verdict = check(text).verdict
-        assert verdict == "unknown" or any(map(goes_wrong, traces(text))) == (verdict == "unsafe"), text
+        # Every op and every address in these kernels can be worked out, so unknown is a wrong answer.
+        assert check(text).verdict == ("unsafe" if any(map(goes_wrong, traces(text))) else "safe"), text
 
 
 def padded(text, rng):
