@@ -36,12 +36,24 @@ def test_a_tuned_build_is_identical_and_moves_less(builds):
 
 @pytest.mark.parametrize("kind", mutations.KINDS)
 def test_seeded_faults_are_caught(kind, builds, tmp_path):
-    """Not all are faults: a copy may be of a zero over a zero. docs/benchmarks.md has the rates."""
-    verdicts = [
-        hotloop.equiv(builds[0], write(tmp_path / "mutant.s", text), LAUNCH).verdict
-        for _, text in mutations.mutants(builds[0].read_text(), kind, 3)
+    """Sites that may be harmless are passed over. docs/benchmarks.md has the rates for all sites."""
+    assembly = builds[0].read_text()
+    lines = assembly.split("\n")
+    # A zero, which v0 holds too, may be copied over a zero. LLVM adds short nops that the ISA does not ask for.
+    mutants = [
+        each
+        for each in mutations.mutants(assembly, kind, 8)
+        if not lines[each[0] - 1].endswith((" 0", " v0"))
     ]
-    assert ("different" if kind in ("swapped register", "dropped copy") else "faulty") in verdicts
+    assert len(mutants) >= 3
+    for line, text in mutants[:3]:
+        result = hotloop.equiv(builds[0], write(tmp_path / "mutant.s", text), LAUNCH)
+        faults = [(fault.kind, fault.line) for fault in result.runs[1].faults]
+        if expected := {"dropped wait": "waitcnt", "dropped nop": "wait-states"}.get(kind):
+            assert (result.verdict, faults[:1]) == ("faulty", [(expected, line + 1)]), line
+        else:
+            assert result.verdict == ("faulty" if faults else "different"), line
+            assert all(found == "unwritten" for found, _ in faults), line
 
 
 def test_a_small_difference_gets_its_snr(builds, tmp_path):
