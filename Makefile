@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 OTHER_TRITONS := triton-3.7.0 triton-3.8.0 fbtriton-3.8.0rc3
 
-.PHONY: demo test test-tritons lint benchmark
+.PHONY: demo quick test test-tritons lint benchmark
 
 demo: .venv/installed
 	$(BIN)/hotloop demo --out build/demo
+
+quick: .venv/installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 -m "not slow"
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
@@ -33,6 +36,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/sync.py
 	$(BIN)/python benchmarks/linking.py
 	$(BIN)/python benchmarks/checking.py
+	$(BIN)/python benchmarks/shipped.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
