@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -82,6 +83,26 @@ def test_too_few_agprs_stay_a_problem(forms):
     assert (
         problem.kind == "agpr" and "declares 8 AGPRs" in problem.message and "at least 12" in problem.message
     )
+
+
+@pytest.mark.parametrize(
+    ("last", "has_agprs", "name", "is_fine"),
+    [
+        ("v15", False, "agprs_inside_vgpr_count", True),
+        ("v16", False, "agprs_inside_vgpr_count", False),
+        ("v15", True, "agprs_inside_vgpr_count", False),
+        ("v15", False, "plain", False),
+    ],
+    ids=["no AGPRs", "past all registers", "over AGPRs", "against the metadata"],
+)
+def test_vgprs_past_the_start_of_the_agprs(last, has_agprs, name, is_fine, forms):
+    lines = [line for line in case(name).split("\n") if has_agprs or not re.search(r"\ba[\d\[]", line)]
+    text, data, _ = forms("\n".join(lines).replace("\ts_endpgm\n", f"v_mov_b32 {last}, 0\ns_endpgm\n"))
+    result = hotloop.verify(data)
+    assert ("vgpr" not in [problem.kind for problem in result.problems]) == is_fine
+    if is_fine:
+        assert not result.problems and ["accum_offset of 8" in note for note in result.notes] == [True]
+        assert [(found.vgpr, found.agpr) for found in map(kernel_of, (text, data))] == [(16, 0)] * 2
 
 
 def test_a_subroutine_is_checked_through_a_pointer_that_varies(forms):

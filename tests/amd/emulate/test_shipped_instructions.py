@@ -27,7 +27,7 @@ def emulated(embedded, tmp_path):
         loads = "".join(f"{at}global_load_dword v{4 + n}, v3, s[2:3]; " for n, at in enumerate(places))
         stores = "".join(f"{at}global_store_dword v3, v{4 + n}, s[2:3]; " for n, at in enumerate(places))
         whole = f"{loads}s_waitcnt vmcnt(0); {body}; s_nop 15; s_nop 7; {stores}v_mov_b32 v2, v4"
-        text = assembly(whole, cpu, next_free_vgpr=64, accum_offset=64, **fields)
+        text = assembly(whole, cpu, next_free_vgpr=72, accum_offset=64, **fields)
         run(embedded, Action.LINK, text, cpu)
         result = hotloop.run(write(tmp_path / "k.s", text), Case([rows], {}, block=block).write(tmp_path))
         assert [str(fault) for fault in result.faults] == []
@@ -89,6 +89,12 @@ def test_an_index_moves_the_operands_that_it_names(emulated):
         s_set_gpr_idx_on 1, gpr_idx(SRC1); v_sub_u32 v4, v4, v4; s_set_gpr_idx_off"""
     expected = [WORDS[0] - WORDS[1], WORDS[1], np.where(LANE == 9, 7, WORDS[2])]
     assert (emulated(f"s_mov_b32 m0, 0; {body}", WORDS) == expected).all()
+
+
+def test_an_index_moves_agprs_too(emulated):
+    body = """v_accvgpr_write_b32 a0, v4; v_accvgpr_write_b32 a2, v6; s_mov_b32 m0, 0
+        s_set_gpr_idx_on 2, gpr_idx(SRC0); v_accvgpr_read_b32 v4, a0; s_set_gpr_idx_off"""
+    assert (emulated(body, WORDS)[0] == WORDS[2]).all()
 
 
 def test_a_subroutine_is_called_by_its_label(emulated):

@@ -60,7 +60,8 @@ def test_calls_are_followed_directly_and_through_the_got(plainly_linked, cpu, vi
     ).problems
     assert vgpr.path == scratch.path == ("k", "f", "g") and "at least 83" in vgpr.message
     assert 400 <= int(scratch.message.split()[-1]) <= 432
-    assert not kinds(plainly_linked([kernel("k", "f"), *callees], cpu=cpu))
+    together = hotloop.verify(plainly_linked([kernel("k", "f"), *callees], cpu=cpu))
+    assert (together.problems, together.notes) == ((), ())
 
 
 def test_a_pointer_may_lead_to_any_function_whose_address_is_taken(plainly_linked):

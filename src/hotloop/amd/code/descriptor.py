@@ -72,7 +72,7 @@ def of_bytes(data: bytes, cpu: Processor) -> tuple[Descriptor, int]:
         group_segment_fixed_size=lds,
         private_segment_fixed_size=scratch,
         kernarg_size=kernarg,
-        accum_offset=((words["rsrc3"] & 0x3F) + 1) * 4,
+        accum_offset=((words["rsrc3"] & 0x3F) + 1) * 4 if cpu.unified_agprs else 0,
         next_free_vgpr=((words["rsrc1"] & 0x3F) + 1) * vector_unit,
         next_free_sgpr=BANKS["s"].size if cpu.is_rdna else sgprs - cpu.extra_sgprs,  # RDNA gives all of them
     )

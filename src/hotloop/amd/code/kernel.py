@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from hotloop.amd.code.descriptor import Descriptor
 from hotloop.amd.isa import registers
 from hotloop.amd.isa.occupancy import Footprint
-from hotloop.amd.isa.processors import Processor
+from hotloop.amd.isa.processors import BANK_SIZE, Processor
 from hotloop.base.errors import HotloopError
 
 _SGPR_BLOCK = 8
@@ -68,13 +68,15 @@ def described(
     def size(field: str) -> int:
         return descriptor.get(field, int(metadata.get(f".{field}", 0)))
 
+    needed = {bank: registers.extent(named, bank) for bank in "vas"}
     try:
         x, y, z = metadata.get(".reqd_workgroup_size", (0, 0, 0))
         required = int(x) * int(y) * int(z)
         sizes = required or 1, required or int(metadata.get(".max_flat_workgroup_size", 1024))
         wave_size = 32 if descriptor["wavefront_size32"] else 64
         scratch_bytes, lds_bytes = size("private_segment_fixed_size"), size("group_segment_fixed_size")
-        stated = _stated(metadata, descriptor, cpu)
+        agprs_start = _agprs_start(descriptor, metadata, needed)
+        stated = _stated(metadata, agprs_start, cpu)
         total = descriptor.get("next_free_vgpr", int(metadata.get(".vgpr_count", 0)))
     except (TypeError, ValueError, OverflowError) as error:
         raise HotloopError(f"the metadata of kernel {name} is damaged: {error}") from error
@@ -82,11 +84,10 @@ def described(
         raise HotloopError(f"the metadata of kernel {name} gives an impossible work-group size")
     room = {"v": total, "a": total if cpu.has_agprs else 0, "s": stated["s"]}
     if cpu.unified_agprs:
-        room["v"] = min(total, descriptor.get("accum_offset", total - stated["a"]))
+        room["v"] = min(total, agprs_start or total - stated["a"])
         room["a"] = total - room["v"]
     if "next_free_sgpr" in descriptor:
         room["s"] = descriptor["next_free_sgpr"] + cpu.extra_sgprs
-    needed = {bank: registers.extent(named, bank) for bank in room}
     counts = believed(stated, room, needed) if metadata else room
     # The metadata adds up the banks, or on gfx908 takes the greater. The code shows what that hides.
     least = counts["v"] - 3 if cpu.unified_agprs else 1 if counts["v"] == counts["a"] else counts["v"]
@@ -112,10 +113,21 @@ def believed(stated: Mapping[str, int], room: Mapping[str, int], needed: Mapping
     return {bank: stated[bank] if needed[bank] <= stated[bank] <= room[bank] else room[bank] for bank in room}
 
 
-def _stated(metadata: Mapping[str, Any], descriptor: Descriptor, cpu: Processor) -> dict[str, int]:
+def _agprs_start(descriptor: Descriptor, metadata: Mapping[str, Any], needed: Mapping[str, int]) -> int:
+    """Their place among the wave's vector registers, or 0 if the descriptor does not say.
+
+    AMD's own attention kernels name VGPRs past `accum_offset`, and no AGPR. The ISA guides do not
+    promise that this works, so it is allowed only where the metadata too counts them, and counts no AGPRs.
+    """
+    offset, total = descriptor["accum_offset"], int(metadata.get(".vgpr_count", 0))
+    has_only_vgprs = not needed["a"] and ".agpr_count" not in metadata
+    return BANK_SIZE if has_only_vgprs and 0 < offset < needed["v"] <= total else offset
+
+
+def _stated(metadata: Mapping[str, Any], agprs_start: int, cpu: Processor) -> dict[str, int]:
     """`.vgpr_count` covers both banks. Without `.agpr_count`, the AGPRs are what lies past their start."""
     total = int(metadata.get(".vgpr_count", 0))
-    past = max(total - descriptor.get("accum_offset", total), 0) if cpu.unified_agprs else 0
+    past = max(total - (agprs_start or total), 0) if cpu.unified_agprs else 0
     agprs = int(metadata.get(".agpr_count", past))
     return {
         "v": total - agprs if cpu.unified_agprs else total,

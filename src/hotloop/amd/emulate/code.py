@@ -30,7 +30,7 @@ class Code:
         return self.ops[address]
 
     def indexed(self, address: int, m0: int) -> Op:
-        """An instruction after s_set_gpr_idx_on, with its VGPRs moved as M0 says."""
+        """An instruction after s_set_gpr_idx_on, with its vector registers moved as M0 says."""
         instruction = self.program.code[address]
         if instruction.unit not in (Unit.VALU, Unit.MFMA):
             return self.decoded(address)
@@ -38,20 +38,16 @@ class Code:
         is_plain = instruction.opcode.roles in ("w", "k") and not instruction.name.startswith(
             ("v_fmaak", "v_fmamk")
         )
-        if (
-            not is_plain
-            or instruction.effects.modifiers
-            or instruction.unit is Unit.MFMA
-            or "acc" in instruction.name
-        ):
+        if not is_plain or instruction.effects.modifiers or instruction.unit is Unit.MFMA:
             raise Unsupported("after s_set_gpr_idx_on")
         values = [*instruction.operands]
         for position, (flag, text) in enumerate(zip(INDEXED.values(), values, strict=False)):
             if m0 & flag and registers.within(text) & registers.VECTOR:
                 if not (span := registers.span(text)):
                     raise Unsupported("after s_set_gpr_idx_on")
-                first = span.first - registers.SCALARS + m0 % 256
-                values[position] = f"v[{first}:{first + span.size - 1}]"
+                bank = text[0]
+                first = span.first - registers.BANKS[bank].first + m0 % 256
+                values[position] = f"{bank}[{first}:{first + span.size - 1}]"
         moved = instruction._replace(text=", ".join(values))
         if moved not in self._moved:
             self._moved[moved] = decode(moved, self.program)

@@ -112,7 +112,14 @@ class _Check:
             if room < min(stated, needed):
                 yield message
             elif room < stated or stated < needed <= room:
-                self.notes.append(f"{kernel.name}: {message}. Hardware goes by the descriptor.")
+                self.notes.append(
+                    f"{kernel.name}: {message}. The code needs {needed}, and hardware goes by the descriptor."
+                )
+        if 0 < own["accum_offset"] < kernel.room["v"]:
+            self.notes.append(
+                f"{kernel.name}: it names VGPRs past its accum_offset of {own['accum_offset']}, "
+                "so it must not use an AGPR."
+            )
         if (kernel.scratch_bytes or own["uses_dynamic_stack"]) and not own["enable_private_segment"]:
             yield "its descriptor asks for scratch, and does not enable it"
         places = [at for (_, at), (name, _) in self._parsed.symbols.items() if name == kernel.name]
