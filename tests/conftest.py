@@ -14,6 +14,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Triton takes seconds to start, and the corpus's kernels are large."""
+    for item in items:
+        if not {"triton", "corpus"}.isdisjoint(item.fixturenames):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     """One cache for the whole run, parallel workers included."""

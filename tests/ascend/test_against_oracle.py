@@ -10,6 +10,8 @@ from helpers import write
 from pto_kernels import BARRIER, random_kernel
 from pto_oracle import goes_wrong, in_order, trace
 
+pytestmark = pytest.mark.slow
+
 
 def traces(text):
     """For the arguments that make a difference: up to four trips, and each way of each branch in the first three."""

@@ -32,6 +32,7 @@ def test_layout_changes_no_op(seed):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 def test_damaged_files_get_a_result_or_a_clear_error(seed, tmp_path):
     rng = random.Random(seed)

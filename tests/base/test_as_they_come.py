@@ -51,6 +51,7 @@ def test_empty_cut_and_foreign_files_are_refused_by_name(kind, samples, tmp_path
         assert not isinstance(caught.value, hotloop.Undecided)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -157,6 +158,7 @@ def damaged(data, rng, is_text):
     return b"".join(pieces)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", TEXTS + BINARIES)
 def test_damage_gives_a_result_or_an_error_that_names_a_file(kind, samples, tmp_path):
     """HOTLOOP_FUZZ=2000 makes this a long search."""

@@ -8,6 +8,8 @@ import pytest
 
 from helpers import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_from_a_git_url_with_no_extras_the_demo_and_tune_run(tmp_path):

@@ -8,6 +8,8 @@ import pytest
 
 from helpers import EXAMPLES, compiled, hip_to_ir, hotloop_command, write
 
+pytestmark = pytest.mark.slow
+
 sync_api = pytest.importorskip("playwright.sync_api")
 
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -13,6 +13,8 @@ import pytest
 import hotloop
 from helpers import EXAMPLES, write
 
+pytestmark = pytest.mark.slow
+
 triton = pytest.importorskip("triton")
 kernels = pytest.importorskip("triton_kernels")
 

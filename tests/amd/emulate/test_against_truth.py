@@ -83,6 +83,7 @@ def on_both(embedded, folder, text, count, *flags, cpu="gfx942", uniform=False, 
     return result.buffers[1], wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_random_arithmetic_has_this_machines_bits(seed, embedded, tmp_path):
     text, expressions = random_arithmetic.program(seed, 60)

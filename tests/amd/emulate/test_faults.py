@@ -127,6 +127,7 @@ def test_instructions_count_once_for_each_wave(files):
     assert (executed.scratch_bytes_stored, executed.scratch_bytes_loaded) == (16, 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "words"),
     [
@@ -148,6 +149,7 @@ def test_what_is_not_implemented_is_never_skipped(body, words, files, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_command_writes_each_buffer_and_exits_with_1_on_a_fault(files, tmp_path):
     kernel, launch = files("v_mov_b32_e32 v2, 5")
     assert hotloop_command("run", kernel, "--launch", launch, "--out", tmp_path / "out").returncode == 0

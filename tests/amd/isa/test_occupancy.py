@@ -44,6 +44,7 @@ def check(toolchain, cpu, tmp_path, *options):
     return assembly
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cpu", CPUS)
 def test_occupancy_is_llvms_own(embedded, cpu, tmp_path):
     check(embedded, cpu, tmp_path)

@@ -14,6 +14,8 @@ from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import OPCODES, VECTOR_UNITS, Counter, Flow, Trait, Unit
 from hotloop.amd.isa.registers import EXEC, FLAT_SCRATCH, M0, MODE, SCC, VCC
 
+pytestmark = pytest.mark.slow
+
 CPUS = ("gfx90a", "gfx942", "gfx950")
 # Bits of TSFlags, from LLVM's SIDefines.h.
 FLAGS = {"salu": 0, "valu": 1, "dpp": 15, "transcendental": 16, "vm": 32, "lgkm": 34, "mai": 54, "dot": 55}

@@ -11,6 +11,8 @@ from hotloop.commands.ablate.sites import erased, marked, select
 from hotloop.commands.tune.boundary import promising
 from hotloop.llvm.ir.llvm_ir import Module
 
+pytestmark = pytest.mark.slow
+
 
 def study(tmp_path, text, toolchain, **options):
     return hotloop.ablate(write(tmp_path / "k.ll", text), toolchain=toolchain.spec, **options)

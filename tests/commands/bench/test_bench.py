@@ -14,6 +14,7 @@ from intervals import MACHINES, coverage, simulated
 STEADY, OUTLIERS, DRIFTING, FIRST_IS_SLOW = MACHINES.values()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("machine", [STEADY, OUTLIERS])
 def test_the_interval_covers_as_claimed(machine):
     timings = [simulated(machine, seed) for seed in range(200)]
@@ -38,6 +39,7 @@ def test_the_order_of_calls():
         hotloop.bench(a, b, timer=lambda work: work())
 
 
+@pytest.mark.slow
 def test_commands_that_report_their_time(tmp_path):
     slow, fast = (f"{shlex.quote(sys.executable)} -SIc 'print(\"time: {t} ms\")'" for t in (3, 2))
     done = hotloop_command(
@@ -118,6 +120,7 @@ def test_bad_samples(tmp_path, content, words):
         hotloop.bench_samples(write(tmp_path / "t", content))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("a", "b", "ratio"),
     [

@@ -84,6 +84,7 @@ def random_program(rng):
     return modules
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_random_programs_agree_with_full_lto(seed, embedded, tmp_path):
     texts = written(tmp_path, *random_program(random.Random(seed)))

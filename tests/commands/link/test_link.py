@@ -43,6 +43,7 @@ def touch(name):
     return f"store volatile i32 1, ptr addrspace(3) @{name}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cpu", ["gfx906", "gfx942", "gfx1100"])
 def test_the_example_matches_full_lto(cpu, llvm, tmp_path):
     sources = [EXAMPLE / "kernel.hip", EXAMPLE / "library.hip"]
@@ -69,6 +70,7 @@ def test_the_example_matches_full_lto(cpu, llvm, tmp_path):
     ] == [0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("toolchain", ["embedded", "llvm"])
 @pytest.mark.parametrize("cpu", ["gfx906", "gfx908", "gfx90a", "gfx950", "gfx1030", "gfx1201"])
 def test_a_descriptor_covers_the_deepest_and_widest_callee(link, cpu, toolchain):

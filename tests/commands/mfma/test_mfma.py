@@ -128,6 +128,7 @@ def test_agpr_forms_need_no_rewrite(llvm, tmp_path):
     assert verdicts(found) == ["selected in AGPRs"] * 4 and found.experiments == ()
 
 
+@pytest.mark.slow
 def test_experiments_pin_each_family_and_have_a_control(llvm, tmp_path):
     found = audit(tmp_path, kernel(18), llvm, experiments=True)
     by_choice = {experiment.pinned: experiment.traffic for experiment in found.experiments}

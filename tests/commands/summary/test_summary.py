@@ -140,6 +140,7 @@ def test_a_block_that_cannot_be_read(summarized, edit, words):
             work(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_damage_gives_a_clear_error(summarized, tmp_path, seed):
     rng, data = random.Random(seed), summarized.read_bytes()

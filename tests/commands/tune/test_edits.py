@@ -35,6 +35,7 @@ def random_edits(function, rng):
     return Edits(blocks, registers, order, some(function.classes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_seed", range(0, 400, 100))
 def test_random_edits_keep_the_values_and_pass_the_check(first_seed):
     reordered = split = 0

@@ -26,6 +26,8 @@ from hotloop.llvm.ir.llvm_ir import Module
 from hotloop.llvm.toolchain.discovery import Toolchains
 from triton_kernels import EXAMPLES as TRITON_EXAMPLES
 
+pytestmark = pytest.mark.slow
+
 
 def assert_no_worse(tuning):
     for build in (tuning.best, tuning.settings_only, *tuning.alternatives):

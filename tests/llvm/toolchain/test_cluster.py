@@ -13,6 +13,8 @@ import pytest
 import hotloop
 from helpers import EXAMPLES, hip_to_ir, hotloop_command
 
+pytestmark = pytest.mark.slow
+
 distributed = pytest.importorskip("distributed")
 
 

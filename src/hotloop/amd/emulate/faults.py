@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from hotloop.amd.isa.instruction import Instruction
-
 
 class FaultKind(StrEnum):
     UNWRITTEN = "unwritten"
@@ -29,18 +27,6 @@ class Fault:
     address: int | None  # in a code object
     instruction: str
     source: str | None
-
-    @staticmethod
-    def at(instruction: Instruction, function: str, kind: FaultKind, message: str) -> Fault:
-        return Fault(
-            kind=kind,
-            message=message,
-            function=function,
-            line=instruction.line,
-            address=None if instruction.line else instruction.address,
-            instruction=str(instruction),
-            source=instruction.source and str(instruction.source),
-        )
 
     def __str__(self) -> str:
         place = f"line {self.line}" if self.line else f"{self.address or 0:#x} in {self.function}"

@@ -57,7 +57,16 @@ class Machine:
         return True
 
     def fault(self, at: int, kind: FaultKind, message: str) -> None:
-        fault = Fault.at(self.code.program.code[at], self.code.function[at], kind, message)
+        instruction = self.code.program.code[at]
+        fault = Fault(
+            kind=kind,
+            message=message,
+            function=self.code.function[at],
+            line=instruction.line,
+            address=None if instruction.line else at,
+            instruction=str(instruction),
+            source=instruction.source and str(instruction.source),
+        )
         self.faults.setdefault((kind, at), fault)
 
     def _advance(self, waves: Waves) -> int:
