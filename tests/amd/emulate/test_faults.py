@@ -6,6 +6,7 @@ import pytest
 import hotloop
 from formulas import Case
 from helpers import compiled, hotloop_command, run, write
+from hotloop.amd.emulate.garbage import Garbage
 from hotloop.llvm.toolchain.base import Action
 from tiny_kernel import assembly
 
@@ -198,3 +199,10 @@ def test_a_store_to_a_variable_is_named(embedded, tmp_path):
         define amdgpu_kernel void @k(i32 %n) { store i32 %n, ptr addrspace(1) @last ret void }"""
     kernel = write(tmp_path / "k.s", compiled(embedded, source, "gfx942"))
     assert "own variables" in hotloop.run(kernel, Case([3], {}, block=64).write(tmp_path)).warnings[-1]
+
+
+def test_an_implicit_operand_that_hardware_sets_is_not_garbage(files, monkeypatch):
+    """Garbage would not change the result, but would cost two more runs."""
+    monkeypatch.delattr(Garbage, "bytes_for")
+    body = "scratch_store_dword off, v0, off; scratch_load_dword v2, off, off; s_waitcnt vmcnt(0)"
+    assert (hotloop.run(*files(body)).buffers[0] == np.arange(128)).all()

@@ -47,7 +47,8 @@ class Waves:
         self.flushes = False  # 32-bit denormals
         self.indexing = False  # after s_set_gpr_idx_on
         self.skipping = False  # vector instructions, after s_setvskip
-        self.unwritten = (1 << TOTAL) - 1  # the registers that some lane has yet to write
+        # The registers that some lane has yet to write. Hardware sets the base of scratch.
+        self.unwritten = Span(0, TOTAL).bits & ~registers.FLAT_SCRATCH.bits
         self.s = np.zeros((count, SCALARS), np.uint32)
         self.v = np.zeros((TOTAL - SCALARS, count, LANES), np.uint32)
         self._written = np.zeros(self.v.shape, bool)  # kept up for the registers in `unwritten` only
