@@ -74,6 +74,9 @@ def files(embedded, tmp_path):
         ("ds_write_b32 v1, v0 offset:4", "lds", 10, "at 512; the descriptor declares 512"),
         ("global_store_dword v1, v0, s[2:3] offset:4", "address", 10, "offset 512 of argument 0"),
         ("s_trap 2", "trap", 10, "traps"),
+        ("s_setpc_b64 s[2:3]", "address", 10, "where there is no instruction"),
+        ("s_branch .Llast; s_endpgm; .Llast:; s_nop 0; .size k, .-k", "address", 13, "end of its function"),
+        ("s_branch .Lout; .size k, .-k; .Lout:", "address", 10, "out of its function"),
         (".Lagain:; s_branch .Lagain", "step-limit", 11, "after 500 steps"),
     ],
 )
@@ -135,6 +138,10 @@ def test_instructions_count_once_for_each_wave(files):
         ("v_cubeid_f32 v2, v0, v0, v0", "v_cubeid_f32 is not"),
         ("v_add_f32_e64 v2, v0, v0 mul:2", "v_add_f32_e64 with mul"),
         ("v_mov_b32_e32 v2, 8 +4", "v_mov_b32_e32 with +4"),
+        (
+            "s_set_gpr_idx_on 1, gpr_idx(DST); v_fmac_f32_e32 v2, v0, v0",
+            "v_fmac_f32_e32 after s_set_gpr_idx_on",
+        ),
         ("v_mov_b32_e32 v2, ttmp3", "v_mov_b32_e32 with ttmp3"),
         ("s_sendmsg sendmsg(MSG_HALT_WAVES)", "s_sendmsg with sendmsg(MSG_HALT_WAVES)"),
         (".set n, 1; v_mov_b32_e32 v2, n; .set n, 2", "v_mov_b32_e32: gives n several values"),
@@ -145,7 +152,7 @@ def test_what_is_not_implemented_is_never_skipped(body, words, files, tmp_path):
     done = hotloop_command("run", kernel, "--launch", launch, "--out", tmp_path / "out")
     assert (
         done.returncode == 3
-        and f"k.s:{10 + body.startswith('.set')}: {words}" in done.stderr
+        and f"k.s:{10 + body.startswith(('.set', 's_set'))}: {words}" in done.stderr
         and not (tmp_path / "out").exists()
     )
 
@@ -173,6 +180,43 @@ def test_text_that_only_an_assembler_can_read_is_assembled_or_refused(body, file
     with pytest.raises(hotloop.HotloopError, match="cannot be told from the text") as caught:
         hotloop.run(*files(body), toolchain="embedded")
     assert caught.value.line == 10 and "install" in caught.value.fix
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (".set n, 16; v_mov_b32 v2, 0; v_add_u32 v2, -n, v2", -16),
+        ("s_mov_b32 s4, -7/2; v_mov_b32 v2, s4", -3),
+        ("s_mov_b64 s[4:5], 0xffffffffffffffff; v_mov_b32 v2, s5", -1),
+        ("s_mov_b64 s[4:5], 0x3ff0000000000000; v_mov_b32 v2, s5", 0x3FF00000),
+        ("s_mov_b64 s[4:5], 0xffffffff; v_mov_b32 v2, s5", 0),
+        ("v_fract_f64 v[2:3], 0.1", 0),
+        ("v_trunc_f64 v[4:5], -0x3ff00000; v_mov_b32 v2, v5", -0x3FF00000),
+        ("v_mov_b32 v2, 7; .fill 2, 4, 0xbf800000; v_mov_b32_dpp v2, v2 row_mirror", 7),
+        (".La:; v_mov_b32 v2, 0x1234; .Lb:; v_mov_b32 v2, .Lb-.La", 8),
+        (".La:; v_mov_b32 v2, 0x1234; .Lb:; .set size, .Lb-.La; v_mov_b32 v2, size-0", 8),
+        (
+            "v_mov_b32 v2, 1; s_getpc_b64 s[4:5]; s_add_u32 s4, s4, 20; s_addc_u32 s5, s5, 0; s_setpc_b64 s[4:5]; v_mov_b32 v2, 0x1234; v_add_u32 v2, 2, v2; s_nop 0",
+            3,
+        ),
+    ],
+)
+def test_assembly_computes_what_its_code_object_does(body, expected, files, llvm):
+    text, launch = files(body)
+    for path in (text, write(text.with_suffix(".co"), run(llvm, Action.LINK, text.read_text(), "gfx942"))):
+        result = hotloop.run(path, launch)
+        assert (result.faults, result.buffers[0].tolist()) == ((), [expected % 2**32] * 128)
+
+
+def test_addresses_that_only_an_assembler_knows_are_never_guessed(files):
+    with pytest.raises(hotloop.Undecided, match="computes with addresses of code"):
+        hotloop.run(*files(".La:; v_mov_b32 v2, 0x1234; .Lb:; v_mov_b32 v2, .Lb-.La"), toolchain="embedded")
+
+
+def test_scratch_is_off_unless_the_descriptor_enables_it(files):
+    path, launch = files("scratch_store_dword off, v0, off; v_mov_b32 v2, 0")
+    write(path, path.read_text().replace(".amdhsa_enable_private_segment 1", ""))
+    assert [fault.kind for fault in hotloop.run(path, launch).faults] == ["scratch"]
 
 
 def test_only_what_is_stored_counts_as_output(files, tmp_path):

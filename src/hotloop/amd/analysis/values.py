@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise, repeat
 from typing import NamedTuple
 
-from hotloop.amd.code.program import Program
+from hotloop.amd.code.program import Program, may_end_function
 from hotloop.amd.isa import opcodes, registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Flow
@@ -18,7 +18,8 @@ from hotloop.base.errors import HotloopError
 from hotloop.base.flow import solve
 
 STACK_POINTER, RETURN_ADDRESS = 32, 30  # by LLVM's calling convention
-_SIGNS = {
+PAST_THE_END = -1
+SIGNS = {
     **dict.fromkeys(("s_add_u32", "s_add_i32", "s_add_co_u32", "s_add_co_i32"), 1),
     **dict.fromkeys(("s_sub_u32", "s_sub_i32", "s_sub_co_u32", "s_sub_co_i32"), -1),
 }
@@ -47,10 +48,14 @@ class Tracer:
         self.starts = {
             f.instructions[0].address: f.name for f in program.functions.values() if f.instructions
         }
-        ends = {
-            f.instructions[-1].address for f in program.functions.values() if f.is_sized and f.instructions
-        }
-        self._following = {a: b for a, b in pairwise([*program.code, -1]) if a not in ends}
+        self._following = dict(pairwise([*program.code, PAST_THE_END]))
+        for last in (f.instructions[-1] for f in program.functions.values() if f.is_sized and f.instructions):
+            # A compiler leaves an unreachable block empty, so a branch too may come last.
+            if may_end_function(last) or last.opcode.flow is Flow.BRANCH:
+                self._following.pop(last.address, None)
+            else:
+                self._following[last.address] = PAST_THE_END
+        self._preloading = {kernel.address: kernel.start for kernel in program.kernels}
         calls = (each for each in program.code.values() if each.opcode.flow is Flow.CALL)
         self.links = {
             RETURN_ADDRESS,
@@ -67,7 +72,8 @@ class Tracer:
             *_, last = self._run(address, state := dict(state))
             return [(target, state) for target in self._successors(last, state)]
 
-        states = solve({entry: start}, flow, lambda a, b: {k: v for k, v in a.items() if b.get(k) == v})
+        entries = dict.fromkeys((entry, self._preloading.get(entry, entry)), start)
+        states = solve(entries, flow, lambda a, b: {k: v for k, v in a.items() if b.get(k) == v})
         for address, state in [(address, dict(state)) for address, state in states.items()]:
             yield from zip(self._run(address, state), repeat(state))
 
@@ -145,8 +151,9 @@ class Tracer:
                 return Value(Base.NUMBER, -number)
             case "s_addk_i32" | "s_addk_co_i32", Value(Base.NUMBER, number), _:
                 return _moved(self.operand(instruction, 0, state), signed(number, 16))
-            case name, value, Value(Base.NUMBER, number) if name in _SIGNS:
-                return _moved(value, _SIGNS[name] * number)
+            case name, value, Value(Base.NUMBER, number) if name in SIGNS:
+                is_unlinked = not number and value and value.base is Base.CODE  # a relocation is yet to come
+                return None if is_unlinked else _moved(value, SIGNS[name] * number)
             case "s_load_dwordx2" | "s_load_b64", Value(Base.CODE, base), Value(Base.NUMBER, added):
                 return Value(Base.SLOT, base + added) if base + added in self._program.image.fixed else None
         return None

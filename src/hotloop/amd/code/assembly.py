@@ -13,14 +13,14 @@ from hotloop.amd.code.program import Function, Image, Program
 from hotloop.amd.isa import opcodes
 from hotloop.amd.isa.instruction import Instruction, SourceLine
 from hotloop.amd.isa.processors import Processor, processor
-from hotloop.base.errors import HotloopError
+from hotloop.base.errors import HotloopError, Undecided
 from hotloop.base.text import MOST_NESTING
 
 _TARGET = re.compile(r'\.amdgcn_target\s+"([^"]*)"')
 _FUNCTION_NAME = re.compile(
     r'\.(?:type\s+("[^"]+"|[^\s,]+)\s*,\s*[@%]function|amdhsa_kernel\s+("[^"]+"|[^\s;]+))'
 )
-_LABEL = re.compile(r'("[^"]+"|[\w.$]+):\s*')
+_LABEL = re.compile(r'("[^"]+"|[\w.$]+) *:\s*')
 _COMMENT = re.compile(r"/\*(?:(?!/\*).)*?\*/")
 _INTRINSIC_CALL = re.compile(r"\b(llvm\.[\w.]+)@(?:gotpc)?rel32")
 _LINE_INFORMATION = re.compile(r"\n(?:\t\.(?:loc|byte|long|quad|short)\t|\.Ltmp\d+:).*")
@@ -28,6 +28,9 @@ _DEEP_YAML = re.compile(rf"\n[ ?:-]{{{2 * MOST_NESTING}}}")
 # Spellings that LLVM takes and never prints: a register by an expression, or with spaces or leading zeros.
 _ODD_INDEX = re.compile(r"\[(?:(?<= \[)|(?<!:\[)(?!(?:0|[1-9]\d*)(?::[1-9]\d*)?\]))")
 _INDEXED = re.compile(r"\b(v|s|a|acc|ttmp) *\[([^\]]*)\]")
+_REGISTER_LIST = re.compile(r"(?<![\w:] )(?<![\w:])\[ *[vsa]")
+_INCLUDE = re.compile(r"^\s*\.inc(?:lude|bin)\b", re.MULTILINE | re.IGNORECASE)
+_COMPUTED_JUMPS = ("s_setpc_b64", "s_swappc_b64")
 _CUT_SHORT = "Write the whole file again."
 
 
@@ -42,6 +45,10 @@ class NeedsAssembler(HotloopError):
 def target(text: str) -> program.Target:
     match = _TARGET.search(text)
     return program.target(match[1]) if match else program.Target("amdgcn-amd-amdhsa", "", ())
+
+
+def includes_files(text: str) -> bool:
+    return bool(_INCLUDE.search(text))
 
 
 def without_line_information(text: str) -> str:
@@ -89,8 +96,27 @@ def parse(text: str, cpu: str | None = None) -> Program:
         own, code = descriptor.of_directives(reader.fields(name), reader.cpu), functions[name]
         start, metadata = code.instructions[0].address, reader.entries.get(name, {})
         kernels.append(kernel.described(name, start, own, metadata, reader.cpu, code.named))
+    if has_stand_ins := any(_computes_with_addresses(each, reader.layout) for each in functions.values()):
+        reader.layout.problem = Undecided("computes with addresses of code", fix=layout.GIVE_CODE_OBJECT)
     image = Image(reader.layout.data, reader.layout.value)
-    return Program(cpu, named.is_versioned, tuple(kernels), functions, image, reader.paths)
+    return Program(cpu, named.is_versioned, tuple(kernels), functions, image, reader.paths, (), has_stand_ins)
+
+
+def _computes_with_addresses(function: Function, symbols: layout.Layout) -> bool:
+    """Other than a compiler does, by a relocation or from the label that it puts after `s_getpc_b64`."""
+    code = function.instructions
+    for index, each in enumerate(code):
+        if each.mnemonic == "s_getpc_b64" and not any(_is_relative(i.text) for i in code[index : index + 4]):
+            return True
+    texts = {each.text for each in code if each.address not in function.targets}
+    # A kernel may have the name of a modifier, such as clamp.
+    return bool(
+        symbols.labels_in(" ".join(text for text in texts if not _is_relative(text))) - {function.name}
+    )
+
+
+def _is_relative(text: str) -> bool:
+    return "@" in text or "post_getpc" in text
 
 
 class _Body:
@@ -101,6 +127,7 @@ class _Body:
         self.instructions: list[Instruction] = []
         self.labels: list[tuple[str, int]] = []  # each with its address
         self.is_sized = False
+        self.section: str | None = None
 
     def finish(self, symbols: layout.Layout) -> Function:
         targets, labels, used = {}, {}, set()
@@ -115,7 +142,9 @@ class _Body:
                 nearest = later[:1] if label[-1] == "f" else earlier[-1:]
             else:
                 nearest = symbols.code_label(label.strip('"'))
-            if not nearest and (not _LABEL.fullmatch(f"{label}:") or label[0].isdigit()):
+            if not nearest and (
+                not _LABEL.fullmatch(f"{label}:") or label[0].isdigit() or symbols.is_defined(label)
+            ):
                 raise NeedsAssembler(f"a branch to {label}", each.line)
             if not nearest:
                 raise HotloopError(
@@ -124,7 +153,10 @@ class _Body:
             targets[each.address], labels[nearest[0]] = nearest[0], label
             used.add(label)
         labels |= {at: name for name, at in self.labels if name in used}
-        return Function(self.name, tuple(self.instructions), targets, labels, self.is_sized)
+        code, words = tuple(self.instructions), {each.mnemonic for each in self.instructions}
+        if (data := {word for word in words if word[0] == "."}) and words.isdisjoint(_COMPUTED_JUMPS):
+            code = program.without_filler(code, data, labels)
+        return Function(self.name, code, targets, labels, self.is_sized)
 
 
 class _Reader:
@@ -160,12 +192,14 @@ class _Reader:
         self.layout.close()
 
     def fields(self, name: str) -> dict[str, int]:
-        """Of a descriptor. One that depends on another module is left out, and so to the metadata."""
+        """Of a descriptor. A compiler's count that depends on another module is left to the metadata."""
         values = {}
         for field, expression in self.descriptors[name].items():
             try:
                 values[field] = self.layout.value(expression)
             except HotloopError as error:
+                if f"{name}." not in expression.replace('"', ""):
+                    raise NeedsAssembler(f"{expression} in a descriptor", None) from error
                 self.layout.problem = self.layout.problem or error
         return values
 
@@ -174,7 +208,13 @@ class _Reader:
             raise NeedsAssembler(f"{mnemonic} outside a section for code", line)
         if _ODD_INDEX.search(text):
             text = _INDEXED.sub(lambda match: self._numbered(match, line), text)
+            if _REGISTER_LIST.search(text) and not mnemonic.startswith("image_"):
+                raise NeedsAssembler("a list of registers", line)
         body = self._body or self._start(f"the code at line {line}")
+        if body.section != (section := self.layout.section_name):
+            if body.section:
+                raise NeedsAssembler("several sections for one function", line)
+            body.section = section
         body.instructions.append(
             Instruction(mnemonic, text, self.layout.add_instruction(text), line, self._source)
         )
@@ -231,8 +271,11 @@ class _Reader:
             )
         elif name.startswith((".macro", ".rep", ".irp", ".if", ".include", ".incbin")):
             raise NeedsAssembler(name, number)
-        elif self.layout.add_directive(name, operands, whole, number) and self._body:
-            self._add(name, "", number)
+        elif (added := self.layout.add_directive(name, operands, whole, number)) and (body := self._body):
+            # Nops count where waves run into them. Those that only align the code never do.
+            is_reached = not (body.instructions and program.may_end_function(body.instructions[-1]))
+            if added is layout.Added.WORDS or (added is layout.Added.NOPS and is_reached):
+                self._add(name, "", number)
 
     def _until(self, end: str, start: int) -> Iterator[str]:
         for _, line in self._lines:

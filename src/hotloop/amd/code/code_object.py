@@ -17,7 +17,7 @@ from elftools.elf.sections import NoteSection, Section, Symbol, SymbolTableSecti
 
 from hotloop.amd.code import descriptor, expressions, kernel, listing
 from hotloop.amd.code.descriptor import Descriptor
-from hotloop.amd.code.program import LARGEST_IMAGE, LOAD_ADDRESS, Function, Image, Program
+from hotloop.amd.code.program import LARGEST_IMAGE, LOAD_ADDRESS, Function, Image, Program, may_end_function
 from hotloop.amd.isa.processors import BY_ELF_NUMBER, processor
 from hotloop.base.errors import HotloopError
 
@@ -46,6 +46,8 @@ class CodeObject:
 
     def program(self, disassembly: str | None) -> Program:
         """`disassembly` is the output of `llvm-objdump -d -l`. Without it, the program has no code."""
+        if not (self._metadata or self._descriptors):
+            raise HotloopError("holds no AMDGPU kernel")
         code = listing.Listing(disassembly or "", lambda section: True)
         functions = {each.name: each for each in self._functions(code)} if disassembly else {}
         kernels = []
@@ -65,18 +67,26 @@ class CodeObject:
         # Until it is linked, a descriptor does not hold the address of its code.
         entries = {name: at for name, (_, at) in self._descriptors.items() if self.is_linked}
         starts |= {at: (name, starts.get(at, (name, 0))[1]) for name, at in entries.items()}
+        outer_end = 0
+        for at, (name, size) in sorted(starts.items()):
+            if at < outer_end and name not in self._descriptors:
+                del starts[at]  # a label inside another function, whatever its type
+            else:
+                outer_end = at + size
         names = set()
         for start, end in pairwise([-1, *sorted(starts), 1 << 64]):
             name, size = starts.get(start, ("", 0))
             stop = start if not name else min(start + size, end) if size else end
+            rest = listing.without_padding(code.between(stop, end))
             if own := code.between(start, stop):
+                is_sized = 0 < size <= end - start and (not rest or may_end_function(own[-1]))
                 # Modules may each have a local function of one name.
                 is_taken = name in names or entries.get(name, start) != start
-                found = code.function(f"{name} at {start:#x}" if is_taken else name, own, is_sized=bool(size))
+                found = code.function(f"{name} at {start:#x}" if is_taken else name, own, is_sized=is_sized)
                 names.add(name)
                 yield found
                 yield from (found._replace(name=n) for n, at in entries.items() if at == start and n != name)
-            if rest := listing.without_padding(code.between(stop, end)):
+            if rest:
                 yield code.function(f"the code at {rest[0].address:#x}", rest, is_sized=False)
 
     def _loaded(self) -> bytes:
@@ -120,12 +130,13 @@ class CodeObject:
                 self._pointers |= _pointers(section, elf.get_section(section["sh_link"]))
             elif isinstance(section, SymbolTableSection):
                 for each in (each for each in section.iter_symbols() if isinstance(each["st_shndx"], int)):
-                    if each["st_info"]["type"] == "STT_FUNC" or each.name.endswith(".kd"):
+                    is_function = each["st_info"]["type"] == "STT_FUNC" or each.name in self._metadata
+                    if is_function or each.name.endswith(".kd"):
                         self._add(each, elf.get_section(each["st_shndx"]))
 
     def _add(self, symbol: Symbol, home: Section) -> None:
         address = symbol["st_value"]
-        if symbol["st_info"]["type"] != "STT_FUNC":
+        if symbol.name.endswith(".kd"):
             is_stored = home["sh_type"] == "SHT_PROGBITS" and not home.compressed
             data = home.data()[address - home["sh_addr"] :][: descriptor.SIZE] if is_stored else b""
             found, distance = descriptor.of_bytes(data, self._facts)

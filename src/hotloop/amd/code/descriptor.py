@@ -43,7 +43,7 @@ _FIELDS = {
 }
 _DEFAULTS = {
     "float_denorm_mode_16_64": 3,
-    **dict.fromkeys(("dx10_clamp", "ieee_mode", "system_sgpr_workgroup_id_x", "enable_private_segment"), 1),
+    **dict.fromkeys(("dx10_clamp", "ieee_mode", "system_sgpr_workgroup_id_x"), 1),
 }
 
 

@@ -17,6 +17,7 @@ from hotloop.amd.isa.processors import BANK_SIZE, Processor
 from hotloop.base.errors import HotloopError
 
 _SGPR_BLOCK = 8
+_PRELOAD_PROLOGUE = 256
 # What the register allocator decides. The rest of a kernel's descriptor and metadata is its interface.
 _ALLOCATION = frozenset(
     """accum_offset enable_private_segment inst_pref_size next_free_sgpr next_free_vgpr reserve_flat_scratch
@@ -37,6 +38,13 @@ class Kernel(NamedTuple):
     scratch_bytes: int
     dynamic_stack: bool
     footprint: Footprint
+
+    @property
+    def start(self) -> int:
+        """Where its waves start. Hardware that preloads the arguments skips the code that would load them."""
+        return self.address + (
+            _PRELOAD_PROLOGUE if self.descriptor["user_sgpr_kernarg_preload_length"] else 0
+        )
 
     @property
     def interface(self) -> dict[str, object]:
@@ -130,7 +138,7 @@ def _stated(metadata: Mapping[str, Any], agprs_start: int, cpu: Processor) -> di
     past = max(total - (agprs_start or total), 0) if cpu.unified_agprs else 0
     agprs = int(metadata.get(".agpr_count", past))
     return {
-        "v": total - agprs if cpu.unified_agprs else total,
+        "v": max(total - agprs, 0) if cpu.unified_agprs else total,
         "a": agprs,
         "s": int(metadata.get(".sgpr_count", 0)),
     }

@@ -1,19 +1,21 @@
 """Addresses for the code and data of an assembly file, as an assembler and a linker would give them.
 
 Instructions are not encoded. One that holds a relocation takes 8 bytes, as it really does, and the rest 4:
-that keeps every PC-relative address right. All code goes into one section, which comes first.
+that keeps a compiler's PC-relative addresses right. All code goes into one section, which comes first.
 """
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from hotloop.amd.code import expressions
 from hotloop.amd.code.program import LARGEST_IMAGE, LOAD_ADDRESS
 from hotloop.amd.isa import operands
 from hotloop.amd.isa.processors import Processor
 from hotloop.base.errors import HotloopError, Undecided
+from hotloop.base.flow import reachable
 
 GIVE_CODE_OBJECT = "Link it, and give the code object."
 _PADDING = [(0xBF800000).to_bytes(4, "little"), (0xBF9F0000).to_bytes(4, "little")]  # s_nop and s_code_end
@@ -39,8 +41,15 @@ _OTHER_DATA = (
 _NOT_LOADED = (".debug", ".note", ".AMDGPU", ".comment", ".llvm", ".eh_frame")
 _PAGE = 4096
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_NAME = re.compile(r"(?<![\w.$])[A-Za-z_.$][\w.$]*")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _ESCAPES = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
+
+
+class Added(Enum):
+    WORDS = auto()
+    NOPS = auto()
+    ALIGNMENT = auto()
 
 
 @dataclass(slots=True)
@@ -71,6 +80,7 @@ class Layout:
         self._redefined: set[str] = set()
         self._values: dict[str, int] = {}
         self._end = LOAD_ADDRESS
+        self.section_name = ".text"  # as the assembly has it, with its subsection
 
     @property
     def is_in_code(self) -> bool:
@@ -85,6 +95,15 @@ class Layout:
         section, offset = self._labels.get(name, (None, 0))
         return [offset] if section is self._text else []
 
+    def is_defined(self, name: str) -> bool:
+        return name in self._definitions
+
+    def labels_in(self, text: str) -> set[str]:
+        """The labels of code that some operands name, directly or through other symbols."""
+        given = set(_NAME.findall(text)) & {".", *self._labels, *self._definitions}
+        names = reachable(given, lambda name: _NAME.findall(self._definitions.get(name, "")))
+        return {name for name in names if name == "." or self.code_label(name)}
+
     def add_instruction(self, text: str) -> int:
         """Returns its address."""
         address = self._text.size
@@ -95,11 +114,11 @@ class Layout:
             got.append_word(8, symbol)
         return address
 
-    def add_directive(self, word: str, rest: str, line: str, number: int) -> bool:
-        """Returns whether it puts bytes of its own among the code, other than padding."""
+    def add_directive(self, word: str, rest: str, line: str, number: int) -> Added | None:
+        """Returns what it puts among the code."""
         size = self._text.size
         try:
-            is_padding = self._directive(word, rest, line)
+            added = self._directive(word, rest, line)
         except (ValueError, IndexError, OverflowError, HotloopError) as error:
             own = (
                 error
@@ -107,8 +126,8 @@ class Layout:
                 else HotloopError(f"{word} cannot have these operands")
             )
             self.problem, own.line = self.problem or own, number
-            return self.is_in_code
-        return self._text.size > size and not is_padding
+            return Added.WORDS if self.is_in_code else None
+        return added if self._text.size > size else None
 
     def define(self, name: str, expression: str) -> None:
         if self._definitions.get(name := name.strip('"'), expression) != expression:
@@ -169,14 +188,16 @@ class Layout:
             self._values[name] = self.value(self._definitions[name])
         return self._values[name]
 
-    def _directive(self, word: str, rest: str, line: str) -> bool:
-        """Returns whether what it adds is padding."""
+    def _directive(self, word: str, rest: str, line: str) -> Added:
         section = self._section
         first, _, others = (part.strip() for part in rest.partition(","))
         if word in (".section", ".text", ".data", ".bss", ".rodata"):
             name = first.strip('"') if word == ".section" else word
+            self.section_name = name if word == ".section" else f"{word} {first}".strip()
             name = ".text" if name.startswith(".text") or '"ax' in others else name
             self._section = self._sections.setdefault(name, _Section(not name.startswith(_NOT_LOADED)))
+        elif word == ".subsection":
+            self.section_name = f"{self.section_name.partition(' ')[0]} {first}"
         elif not section.is_loaded:
             pass
         elif word in _WIDTHS:
@@ -188,7 +209,7 @@ class Layout:
             section.size += -section.size % (
                 1 << self._size_of(first, 30) if "p2" in word else self._size_of(first) or 1
             )
-            return True
+            return Added.ALIGNMENT
         elif word in (".zero", ".space", ".fill"):
             count, *more = operands.items(rest)
             width, fill = [*more, "0"][:2] if word == ".fill" and more else ("1", others or "0")
@@ -197,13 +218,13 @@ class Layout:
                 section.append(unit * self._size_of(count, LARGEST_IMAGE // 64))
             else:
                 section.size += len(unit) * self._size_of(count)
-            return unit in _PADDING
+            return Added.NOPS if unit in _PADDING else Added.WORDS
         elif word.startswith(_OTHER_DATA) or word.endswith("leb128"):
             raise Undecided(f"uses {word}, which is not implemented", fix=GIVE_CODE_OBJECT)
         elif word in (".comm", ".lcomm"):
             home = self._sections.setdefault(f"{first}@common", _Section())
             self._labels[first.strip('"')], home.size = (home, 0), self._size_of(operands.items(others)[0])
-        return False
+        return Added.WORDS
 
     def _size_of(self, expression: str, most: int = LARGEST_IMAGE) -> int:
         if not 0 <= (value := self.value(expression)) <= most:

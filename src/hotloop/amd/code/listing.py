@@ -10,11 +10,11 @@ from pathlib import PurePath
 
 from hotloop.amd.code import descriptor, expressions, kernel
 from hotloop.amd.code.kernel import Kernel
-from hotloop.amd.code.program import Function, Image, Program
+from hotloop.amd.code.program import Function, Image, Program, may_end_function, without_filler
 from hotloop.amd.isa import mnemonics, opcodes, operands, registers
 from hotloop.amd.isa.instruction import Instruction, SourceLine
 from hotloop.amd.isa.occupancy import vector_total
-from hotloop.amd.isa.opcodes import Flow, Unit
+from hotloop.amd.isa.opcodes import Unit
 from hotloop.amd.isa.processors import Processor, processor
 from hotloop.base.errors import HotloopError
 
@@ -74,16 +74,12 @@ class Listing:
 
     def function(self, name: str, code: Sequence[Instruction], *, is_sized: bool) -> Function:
         """Without what fills the space after a jump, which the assembly shows as a directive."""
-        kept, is_reached = [], True
-        for each in code:
-            if is_reached or each.address in self._landings or each.mnemonic not in _PADDING:
-                kept.append(each)
-                is_reached = opcodes.opcode(each.mnemonic).falls_through
+        kept = without_filler(code, _PADDING, self._landings)
         targets = {
             each.address: self._targets[each.address] for each in kept if each.address in self._targets
         }
         labels = {at: self.symbols.get(at, f"{at:#x}") for at in targets.values()}
-        return Function(name, tuple(kept), targets, labels, is_sized)
+        return Function(name, kept, targets, labels, is_sized)
 
     def functions_by_symbols(self) -> Iterator[Function]:
         """A listing does not say which symbols are functions. Code runs on or branches past a mere label."""
@@ -100,7 +96,9 @@ class Listing:
                 groups[-1] += piece
             else:
                 groups.append(piece)
-        return (self.function(self.symbols[code[0].address], code, is_sized=True) for code in groups)
+        for code in groups:
+            own = without_padding(code[::-1])[::-1] or code
+            yield self.function(self.symbols[code[0].address], own, is_sized=True)
 
 
 def without_padding(code: Sequence[Instruction]) -> Sequence[Instruction]:
@@ -110,9 +108,7 @@ def without_padding(code: Sequence[Instruction]) -> Sequence[Instruction]:
 
 
 def _runs_on(code: Sequence[Instruction]) -> bool:
-    """A compiler ends a function with a trap, or with a call that does not return."""
-    last = next((each for each in reversed(code) if each.mnemonic not in _PADDING), code[-1])
-    return last.opcode.falls_through and last.opcode.flow is not Flow.CALL and last.mnemonic != "s_trap"
+    return not may_end_function(next((i for i in reversed(code) if i.mnemonic not in _PADDING), code[-1]))
 
 
 def _ends_program(code: Sequence[Instruction]) -> bool:
@@ -155,7 +151,8 @@ def _kernel(code: Function, listed: dict[str, int], cpu: Processor) -> Kernel:
     total = vector_total(cpu, vgprs, agprs)
     fields = {"private_segment_fixed_size": max(_scratch_ends(code), default=0), **listed}
     fields.pop("next_free_sgpr", None)  # the disassembler counts the special registers into it
-    metadata = {".vgpr_count": total, ".agpr_count": agprs, ".sgpr_count": sgprs + cpu.extra_sgprs}
+    metadata = {".vgpr_count": total, ".sgpr_count": sgprs + cpu.extra_sgprs}
+    metadata |= {".agpr_count": agprs} if agprs else {}
     metadata[".max_flat_workgroup_size"] = _WORKGROUP_SIZE
     address = code.instructions[0].address
     return kernel.described(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
@@ -26,7 +26,7 @@ class Function(NamedTuple):
     instructions: tuple[Instruction, ...]
     targets: Mapping[int, int]  # from the address of each instruction that names a label, to the label's
     labels: Mapping[int, str]  # by address
-    is_sized: bool  # its symbol says where it ends, so its last instruction does not run on
+    is_sized: bool  # its symbol says where it ends, and no code of its own lies past that
 
     @property
     def named(self) -> int:
@@ -55,6 +55,23 @@ class Function(NamedTuple):
         return "s[0:3]"
 
 
+def may_end_function(last: Instruction) -> bool:
+    """Besides a jump, a compiler ends a function with a trap, or with a call that does not return."""
+    return not last.opcode.falls_through or last.opcode.flow is opcodes.Flow.CALL or last.mnemonic == "s_trap"
+
+
+def without_filler(
+    code: Iterable[Instruction], filler: Container[str], landings: Container[int]
+) -> tuple[Instruction, ...]:
+    """Drops what has one of the mnemonics in `filler`, and stands where no wave comes."""
+    kept, is_reached = [], True
+    for each in code:
+        if is_reached or each.address in landings or each.mnemonic not in filler:
+            kept.append(each)
+            is_reached = each.opcode.falls_through
+    return tuple(kept)
+
+
 class Image(NamedTuple):
     """What a loader would make of a program."""
 
@@ -73,6 +90,7 @@ class Program:
     image: Image
     source_paths: Mapping[str, str] = field(default_factory=dict)  # by the name in a `SourceLine`
     estimated: tuple[str, ...] = ()  # the kernels' resources that the input does not state
+    has_stand_ins: bool = False  # it computes with distances in its code, which assembly does not show
 
     @cached_property
     def code(self) -> dict[int, Instruction]:

@@ -25,7 +25,12 @@ Reader = Callable[[Waves], Array]
 TYPES = {f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}") for kind in "uif" for bits in (16, 32, 64)}
 TYPES["bf16"] = np.dtype(ml_dtypes.bfloat16)
 _APERTURES = {"src_shared_base": SHARED_BASE, "src_private_base": PRIVATE_BASE}
-_INLINE = range(-16, 65)
+_INVERSE_2PI = 0.15915494309189532
+# The 64-bit constants that need no literal.
+_INLINE = {
+    *(number % 2**64 for number in range(-16, 65)),
+    *np.array([0.5, -0.5, 1, -1, 2, -2, 4, -4, _INVERSE_2PI]).view(np.uint64).tolist(),
+}
 _NOT_EMULATED = BANKS["ttmp"].bits | FLAT_SCRATCH.bits | XNACK_MASK.bits
 
 
@@ -132,15 +137,17 @@ class Decoder:
         if isinstance(value, float):
             dtype = TYPES[kind if kind in ("f16", "bf16") else "f64" if is_wide else "f32"]
             # The inline constant 1/(2 pi) is printed with too few digits for 64 bits.
-            value = 0.15915494309189532 if abs(value - 0.15915494) < 1e-8 else value
-            return int.from_bytes(np.array(value).astype(dtype).tobytes(), "little")
-        value = self.evaluate(text) if value is None else value
-        if not is_wide or value in _INLINE:
-            return value % (1 << (64 if is_wide else 32))
+            value = _INVERSE_2PI if abs(value - _INVERSE_2PI) < 1e-8 else value
+            bits = int.from_bytes(np.array(value).astype(dtype).tobytes(), "little")
+            return bits if not is_wide or bits in _INLINE else bits >> 32 << 32
+        bits = (self.evaluate(text) if value is None else value) % (1 << (64 if is_wide else 32))
+        if not is_wide or bits in _INLINE:
+            return bits
         # A literal has 32 bits: the high half of a double, or the low half of an integer.
         if kind == "f64":
-            return value % 2**64 if value >> 32 else value << 32
-        return ((value + 2**31) % 2**32 - 2**31) % 2**64 if kind == "i64" else value % 2**32
+            is_half = bits < 2**32 or operands.signed(bits, 64) == operands.signed(bits, 32)
+            return bits % 2**32 << 32 if is_half else bits >> 32 << 32
+        return operands.signed(bits, 32) % 2**64 if kind == "i64" else bits % 2**32
 
 
 Family = Callable[[Decoder], Step]

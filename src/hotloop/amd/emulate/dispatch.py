@@ -25,7 +25,6 @@ from hotloop.amd.isa.registers import BANKS, EXEC, LANES, Span
 from hotloop.base.errors import HotloopError, about
 
 DYNAMIC_STACK = 16 * 1024  # for each lane; what LLVM assumes of a callee that it cannot see
-_PRELOAD_PROLOGUE = 256  # the bytes that hardware skips, as it has loaded the arguments itself
 _LARGEST_KERNARG = 1 << 20
 _POINTER, _LDS_POINTER = "global_buffer", "dynamic_shared_pointer"
 
@@ -80,12 +79,8 @@ class Dispatch:
         self._kernel, self._launch = kernel, launch
         self.memory = Global(program.image.load())
         self.buffers: dict[int, Bytes] = {}
-        address = kernel.address + _PRELOAD_PROLOGUE * bool(
-            kernel.descriptor["user_sgpr_kernarg_preload_length"]
-        )
-        if address not in program.code:
+        if kernel.start not in program.code:
             raise HotloopError(f"kernel {kernel.name} has no instruction where its waves start")
-        self._start = address
         self._parameters = _listed(kernel)
         with about(launch.name):
             self._user_sgprs = self._user_values(self._kernarg())
@@ -103,7 +98,7 @@ class Dispatch:
         )
         lds = Lds(fields["group_segment_fixed_size"], self._launch.lds_bytes)
         waves = Waves(count, Flat(self.memory, lds, scratch), garbage)
-        waves.at = self._start
+        waves.at = self._kernel.start
         waves.set_mode(first_mode(fields))
         waves.set_mask(EXEC, waves.ids < x * y * z)
         ids = [

@@ -58,7 +58,8 @@ def calls(text: str) -> dict[str, list[str]]:
 
 def bare(text: str) -> tuple[str, frozenset[str]]:
     """A source without its modifiers, and which of `neg`, `abs` and `sext` it has."""
-    if text.startswith("-") and number(text) is None:
+    # Before anything else, a minus sign is part of an expression.
+    if text.startswith(("-|", "-abs(", "-src_")) or (text.startswith("-") and registers.span(text[1:])):
         name, inner = "neg", text[1:]
     elif len(text) > 2 and text[0] == text[-1] == "|":
         name, inner = "abs", text[1:-1]

@@ -44,6 +44,7 @@ class CallTree:
                 "vgpr": extent(usage.registers, "v"),
                 "agpr": extent(usage.registers, "a"),
                 "sgpr": extent(usage.registers, "s") + 2 * uses_vcc,
+                "scratch_bytes": usage.fixed_bytes,
                 "lds_bytes": max((end for _, end in usage.lds), default=0),
             }
             reach.most |= {
@@ -52,11 +53,16 @@ class CallTree:
             reach.lds_offsets.update(offset for offset, _ in usage.lds)
             if usage.traps_first and usage.lds:
                 reach.without_lds = reach.without_lds or path
-            if usage.unreadable is not None:
+            if usage.unreadable == values.PAST_THE_END:
+                reach.doubts.append(f"{path[-1]} runs on past the end of its code.")
+            elif usage.unreadable is not None:
                 reach.doubts.append(
                     f"{path[-1]} reaches {usage.unreadable:#x}, where there is no known instruction."
                 )
-            if any(call.target is None for call in usage.calls.values()) and not self._taken:
+            has_pointer = any(call.target is None for call in usage.calls.values())
+            if has_pointer and usage.computes_target:
+                reach.doubts.append(f"{path[-1]} computes an address to jump to, which cannot be followed.")
+            elif has_pointer and not self._taken:
                 reach.doubts.append(
                     f"{path[-1]} calls through a pointer, and no function's address is taken."
                 )
@@ -70,11 +76,12 @@ class CallTree:
     def _add_stack(self, reach: Reach, paths: Mapping[int, Path]) -> None:
         """Calls within a cycle are left out. A cycle that grows the stack has no bound."""
         addresses = list(paths)
-        # Hand-written code calls labels of its own, or never uses scratch. There s32 is no stack pointer.
-        if self._starts.keys().isdisjoint(addresses[1:]) or not any(
-            self._usage(a).has_scratch for a in paths
-        ):
-            reach.most["scratch_bytes"] = self._usage(addresses[0]).stack_bytes, paths[addresses[0]]
+        # Hand-written code may use s32 as it likes. There a subroutine has no frame, or nothing uses scratch.
+        callees = {address: self._usage(address) for address in addresses[1:]}
+        has_frame = any(
+            u.stack_bytes or (u.reads_stack_pointer and a in self._starts) for a, u in callees.items()
+        )
+        if not (has_frame and any(self._usage(address).has_scratch for address in paths)):
             return
         for usage, path in zip(map(self._usage, paths), paths.values(), strict=True):
             depths = [call.depth for call in usage.calls.values()]
@@ -96,7 +103,9 @@ class CallTree:
                         reach.unbounded = reach.unbounded or ("may be recursive", paths[address])
                 size, below = max(options, key=lambda option: option[0])
                 deepest[address] = size, (self._name(address), *below)
-        reach.most["scratch_bytes"] = deepest[addresses[0]]
+        reach.most["scratch_bytes"] = max(
+            deepest[addresses[0]], reach.most["scratch_bytes"], key=lambda m: m[0]
+        )
 
     def _callees(self, address: int) -> Iterator[tuple[int, int]]:
         """Each with the depth of the stack at the call."""

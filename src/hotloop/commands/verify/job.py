@@ -174,11 +174,12 @@ class _Check:
         looks_dynamic = (
             self._kernel.is_told_dynamic_lds_size or static in reach.lds_offsets or not (static or path[1:])
         )
-        if self._dynamic_lds is None and looks_dynamic:
+        could_be_added = self._dynamic_lds is None and needed <= processor(self._parsed.cpu).lds_bytes
+        if could_be_added and looks_dynamic:
             self.notes.append(
                 f"{self._kernel.name} needs dynamic LDS: {message}. --dynamic-lds checks its size."
             )
-        elif self._dynamic_lds is None and not path[1:]:
+        elif could_be_added and not path[1:]:
             self.undecided.append(f"{self._kernel.name}: {message}. Give its dynamic LDS with --dynamic-lds.")
         else:
             yield (

@@ -27,13 +27,16 @@ class Usage:
     def __init__(self, program: Program, entry: int, *, is_kernel: bool) -> None:
         self.registers = 0
         self.has_scratch = False  # it reads or writes scratch, or makes a pointer to it
-        self.stack_bytes = 0
+        self.stack_bytes = 0  # past the stack pointer on entry
+        self.fixed_bytes = 0  # of scratch, at addresses that do not depend on the stack pointer
+        self.reads_stack_pointer = False
         self.stack_varies = False
         self.lds: set[tuple[int, int]] = set()  # the offset and end of each access
         self.traps_first = False  # it traps before its first LDS access, and before any branch
         self.calls: dict[int, Call] = {}  # by the address of the instruction
         self.addresses: set[int] = set()  # that it forms, other than to jump there
         self.escaping: set[int] = set()  # the addresses that it copies to a VGPR
+        self.computes_target = False  # it adds to an address of code, with a result that is not known
         self.unreadable: int | None = None  # an address that it reaches, where there is no known instruction
         self._program, self._tracer, self._is_kernel = program, values.tracer(program), is_kernel
         # Without scratch instructions, scratch is a buffer, and its pointer counts the bytes of all lanes.
@@ -44,6 +47,7 @@ class Usage:
         for each, state in self._tracer.steps(entry, is_kernel=is_kernel):
             opcode = each.opcode
             self.registers |= each.reads | each.writes
+            self.reads_stack_pointer |= bool(each.reads >> STACK_POINTER & 1 and STACK_POINTER in state)
             if opcode is opcodes.UNKNOWN:
                 self.unreadable = each.address
             elif opcode.flow in (Flow.CALL, Flow.COMPUTED):
@@ -62,9 +66,13 @@ class Usage:
     def _transfer(self, jump: Instruction, state: State) -> int | str | None:
         target, is_call = self._tracer.destination(jump, state), jump.opcode.flow is Flow.CALL
         is_branch = isinstance(target, int) and target not in self._tracer.starts
-        is_link = values.first_register(jump, 0) in self._tracer.links
-        is_return = self._tracer.operand(jump, 0, state) == Value(Base.RETURN)
-        if is_call or not (is_branch or is_return or (is_link and target is None and not self._is_kernel)):
+        # A function may have kept its return address where that cannot be followed.
+        value, is_link = (
+            self._tracer.operand(jump, 0, state),
+            values.first_register(jump, 0) in self._tracer.links,
+        )
+        is_return = value == Value(Base.RETURN) or (is_link and not value and not self._is_kernel)
+        if is_call or not (is_branch or is_return):
             stack = state.get(STACK_POINTER)
             self.calls[jump.address] = Call(
                 target, stack.offset // self._unit if stack else None if is_call else 0
@@ -76,15 +84,15 @@ class Usage:
             return
         self.has_scratch = True
         base = self._tracer.operand(access, -1, state)
-        # A lane's own address may be negative. In a function, a plain number is a pointer to another frame.
-        is_own = base and (base.base is Base.STACK or (base.base is Base.NUMBER and self._is_kernel))
-        if base and is_own and "off" in access.operands[:-1]:
-            end = (
-                base.offset // self._unit
-                + access.modifier("offset")
-                + mnemonics.access_bytes(access.mnemonic)
-            )
-            self.stack_bytes = max(self.stack_bytes, end)
+        end = mnemonics.access_bytes(access.mnemonic)
+        if base and "off" in access.operands[:-1]:  # a lane's own address may be negative
+            end += base.offset // self._unit + access.modifier("offset")
+            if base.base is Base.STACK:
+                self.stack_bytes = max(self.stack_bytes, end)
+            elif base.base is Base.NUMBER:
+                self.fixed_bytes = max(self.fixed_bytes, end)
+        elif self._is_kernel and access.unit is Unit.SCRATCH:
+            self.fixed_bytes = max(self.fixed_bytes, end)
 
     def _values(self, instruction: Instruction, state: State) -> None:
         self.has_scratch |= "private_base" in instruction.text
@@ -93,6 +101,13 @@ class Usage:
             self.escaping.update(self._addresses(*map(state.get, members(effects.inputs & SCALAR))))
         elif effects.writes & SCALAR and instruction.mnemonic != "s_getpc_b64":
             self.addresses.update(self._addresses(result := self._tracer.result(instruction, state)))
+            if instruction.name in values.SIGNS:
+                self.computes_target |= any(
+                    v.base is Base.RETURN
+                    or (v.base is Base.CODE and not result and v.offset in self._program.code)
+                    for v in map(state.get, members(effects.inputs & SCALAR))
+                    if v
+                )
             if effects.operands[:1] == ("s32",) and effects.writes >> STACK_POINTER & 1 and not result:
                 is_restored = effects.operands in _RESTORES_STACK or instruction.unit is not Unit.SALU
                 self.stack_varies |= STACK_POINTER in state and not is_restored

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from contextlib import suppress
 
 from hotloop.amd.code import assembly
 from hotloop.amd.code.assembly import NeedsAssembler
@@ -32,18 +33,24 @@ def read(source: Content, toolchain: str, mcpu: str | None) -> Program:
 
 
 def _of_assembly(text: str, toolchain: str, cpu: str | None) -> Program:
-    """Macros and raw words are assembled, and read back."""
+    """What only an assembler can tell, such as macros and raw words, is assembled and read back."""
     try:
         program = assembly.parse(text, cpu)
         if unreadable := program.unreadable:
             raise NeedsAssembler(unreadable.mnemonic, unreadable.line)
     except NeedsAssembler as error:
+        if assembly.includes_files(text):
+            raise
         cpu = assembly.target(text).cpu or cpu or ""
         program = _of_object(_assembled(text, cpu), toolchain)
         if not program.functions:
             error.fix = f"hotloop can assemble it, and read the result back. {how_to_get_disassembler(cpu)}"
         if not program.functions or program.unreadable:
             raise
+    if program.has_stand_ins:
+        with suppress(HotloopError):  # the text can still be counted, though not run
+            exact = _of_object(_assembled(text, program.cpu), toolchain)
+            return exact if exact.functions and not exact.unreadable else program
     return program
 
 
@@ -86,8 +93,6 @@ def _of_object(data: bytes, toolchain: str) -> Program:
 
     parsed = CodeObject(data)
     program = parsed.program(disassembly(data, parsed.cpu, toolchain))
-    if not program.kernels:
-        raise HotloopError("holds no AMDGPU kernel")
     for each in program.kernels:
         if program.functions and each.name not in program.functions:
             raise HotloopError(f"kernel {each.name} has no code", fix="`hotloop verify` says more.")
