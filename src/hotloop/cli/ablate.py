@@ -15,7 +15,6 @@ from hotloop.cli.common import (
     jobs_option,
     markdown_option,
     present,
-    write_page,
 )
 
 
@@ -82,7 +81,6 @@ def ablate(
       hotloop ablate kernel.ll --insert kernel.py:28 --group 8
     """
     from hotloop.commands.ablate import report
-    from hotloop.report import document
     from hotloop.report.progress import progress_bar
 
     if len(toolchains) > 2:
@@ -90,8 +88,5 @@ def ablate(
     options |= zip(("toolchain", "other_toolchain"), toolchains, strict=False)
     with progress_bar() as progress:
         result = hotloop.ablate(progress=progress, **options)
-    if markdown:
-        click.echo(document.markdown(report.for_bug_report(result, invocation(), everything=everything)))
-        write_page(html, lambda: report.for_terminal(result, everything=True))
-    else:
-        present(result, report.for_terminal, as_json, html, everything=everything)
+    bug_report = report.for_bug_report(result, invocation(), everything=everything) if markdown else None
+    present(result, report.for_terminal, as_json, html, bug_report, everything=everything)

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import hotloop
-from hotloop.cli.common import Command, Exit, markdown_option, print_json
-
-if TYPE_CHECKING:
-    from hotloop.report.document import Part
+from hotloop.cli.common import Command, Exit, markdown_option, present
 
 _confidence = click.option(
     "--confidence",
@@ -77,7 +73,7 @@ def commands(markdown: bool, as_json: bool, **options: Any) -> None:
     from hotloop.commands.bench.report import of_timing
 
     result = bench_commands(**options)
-    _show(result, of_timing(result), markdown, as_json)
+    present(result, of_timing, as_json, markdown=of_timing(result) if markdown else None)
 
 
 @bench.command(cls=Command)
@@ -95,7 +91,7 @@ def samples(markdown: bool, as_json: bool, **options: Any) -> None:
     from hotloop.commands.bench.report import of_timing
 
     result = hotloop.bench_samples(**options)
-    _show(result, of_timing(result), markdown, as_json)
+    present(result, of_timing, as_json, markdown=of_timing(result) if markdown else None)
 
 
 @bench.command(cls=Command)
@@ -120,17 +116,6 @@ def outputs(min_snr: float | None, markdown: bool, as_json: bool, **options: Any
     from hotloop.commands.bench.report import of_agreement
 
     result = hotloop.bench_outputs(**options)
-    _show(result, of_agreement(result), markdown, as_json)
+    present(result, of_agreement, as_json, markdown=of_agreement(result) if markdown else None)
     if not result.reaches(min_snr):
         raise SystemExit(Exit.FINDING)
-
-
-def _show(result: object, parts: Iterable[Part], markdown: bool, as_json: bool) -> None:
-    from hotloop.report import document
-
-    if as_json:
-        print_json(result)
-    elif markdown:
-        click.echo(document.markdown(parts))
-    else:
-        document.show(parts)

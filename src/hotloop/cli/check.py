@@ -54,7 +54,7 @@ def run(context: click.Context, /, file: str, as_json: bool, **options: Any) -> 
     from hotloop.commands.run import report
 
     result = hotloop.run(file, **options)
-    present(result, report.of_run, as_json, None)
+    present(result, report.of_run, as_json)
     context.exit(Exit.FINDING if result.faults else 0)
 
 
@@ -76,7 +76,7 @@ def equiv(context: click.Context, /, a: str, b: str, as_json: bool, **options: A
     from hotloop.commands.run import report
 
     result = hotloop.equiv(a, b, **options)
-    present(result, report.of_equivalence, as_json, None)
+    present(result, report.of_equivalence, as_json)
     context.exit(
         {"identical": 0, "close": 0, "inconclusive": Exit.UNDECIDED}.get(result.verdict, Exit.FINDING)
     )

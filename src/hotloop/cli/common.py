@@ -114,30 +114,32 @@ def input_options(command: F) -> F:
     return command
 
 
-def print_json(result: object) -> None:
-    from hotloop.report import as_json
-
-    click.echo(as_json.dumps(result))
-
-
 def present(
-    result: object, parts: Callable[..., Iterable[Part]], as_json: bool, html: str | None, **how: bool
+    result: object,
+    parts: Callable[..., Iterable[Part]],
+    as_json: bool,
+    html: str | None = None,
+    markdown: Iterable[Part] | None = None,
+    **how: bool,
 ) -> None:
-    """`parts(result, **how)` is its document. A page has room for every row."""
+    """Print `markdown` if given, or else the document `parts(result, **how)`. A page has every row."""
     from hotloop.report import document
 
-    print_json(result) if as_json else document.show(parts(result, **how))
-    write_page(html, lambda: parts(result, **dict.fromkeys(how, True)))
+    if as_json:
+        from hotloop.report.as_json import dumps
 
-
-def write_page(html: str | None, parts: Callable[[], Iterable[Part]]) -> None:
+        click.echo(dumps(result))
+    elif markdown is not None:
+        click.echo(document.markdown(markdown))
+    else:
+        document.show(parts(result, **how))
     if html is not None:
         from pathlib import Path
 
         from hotloop.base.files import write_atomically
         from hotloop.report.html.page import render
 
-        write_atomically(Path(html), render(parts()).encode())
+        write_atomically(Path(html), render(parts(result, **dict.fromkeys(how, True))).encode())
 
 
 def _check_page(context: click.Context) -> None:

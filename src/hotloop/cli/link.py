@@ -46,7 +46,7 @@ def write(file: str, out: str | None, in_place: bool, as_json: bool) -> None:
     if (out is None) != in_place or (in_place and file == "-"):
         raise click.UsageError("Give either -o FILE, or --in-place with a file.")
     result = hotloop.summary_write(file, out or file, overwrite=in_place)
-    present(result, report.of_summary, as_json, None)
+    present(result, report.of_summary, as_json)
 
 
 @summary.command(cls=Command)
@@ -61,7 +61,7 @@ def show(file: str, as_json: bool) -> None:
     from hotloop.commands.summary import report
 
     result = hotloop.summary_show(file)
-    present(result, report.of_summary, as_json, None)
+    present(result, report.of_summary, as_json)
 
 
 @click.command(cls=Command)
@@ -131,5 +131,5 @@ def verify(everything: bool, as_json: bool, **options: Any) -> None:
     from hotloop.commands.verify import report
 
     result = hotloop.verify(**options)
-    present(result, report.of_verification, as_json, None, everything=everything)
+    present(result, report.of_verification, as_json, everything=everything)
     raise SystemExit(Exit.FINDING if result.problems else Exit.UNDECIDED if result.undecided else 0)

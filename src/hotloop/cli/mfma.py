@@ -16,7 +16,6 @@ from hotloop.cli.common import (
     jobs_option,
     markdown_option,
     present,
-    write_page,
 )
 
 
@@ -51,14 +50,9 @@ def mfma(
       hotloop mfma kernel.llir --sched-strategy coexec --markdown > report.md
     """
     from hotloop.commands.mfma import report
-    from hotloop.report import document
     from hotloop.report.progress import progress_bar
 
     with progress_bar() as progress:
         result = hotloop.mfma(file, progress=progress, **options)
-    parts = partial(report.for_terminal, everything=everything)
-    if markdown:
-        click.echo(document.markdown(report.for_bug_report(result, invocation(), everything=everything)))
-        write_page(html, lambda: parts(result))
-    else:
-        present(result, parts, as_json, html)
+    bug_report = report.for_bug_report(result, invocation(), everything=everything) if markdown else None
+    present(result, partial(report.for_terminal, everything=everything), as_json, html, bug_report)

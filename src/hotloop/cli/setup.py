@@ -21,7 +21,7 @@ def doctor(toolchain: str, as_json: bool) -> None:
     """
     from hotloop.commands.doctor.report import of_doctor
 
-    present(hotloop.doctor(toolchain), of_doctor, as_json, None)
+    present(hotloop.doctor(toolchain), of_doctor, as_json)
 
 
 @click.command(cls=Command)
@@ -52,12 +52,8 @@ def cache(
         raise click.UsageError("These options are for `hotloop cache prune`.")
     most = -1 if everything else max_size and max_size * 10**6
     days = older_than if is_told else _USUAL_DAYS
-    present(
-        job.show() if action == "show" else job.prune(days=days, max_bytes=most),
-        of_cache,
-        as_json,
-        None,
-    )
+    use = job.show() if action == "show" else job.prune(days=days, max_bytes=most)
+    present(use, of_cache, as_json)
 
 
 @click.command()
