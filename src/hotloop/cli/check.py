@@ -2,46 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 import hotloop
-from hotloop.cli.common import Command, Exit, present, toolchain_option
+from hotloop.cli.common import Command, Exit, mcpu_option, present, stacked, toolchain_option
 
-
-def _launch_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.option(
-            "--launch",
-            required=True,
-            type=click.Path(),
-            metavar="FILE",
-            help="JSON with the grid, the block and the arguments.",
-        ),
-        click.option("--seed", type=int, metavar="N", help="For the launch's random buffers."),
-        click.option(
-            "--max-steps",
-            type=click.IntRange(min=1),
-            default=1_000_000,
-            metavar="N",
-            help="The most instructions for one work-group (default 1,000,000).",
-        ),
-        toolchain_option,
-        click.option("--mcpu", metavar="CPU", help="The target, where the input names none."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+_launch_options = stacked(
+    click.option(
+        "--launch",
+        required=True,
+        type=click.Path(),
+        metavar="FILE",
+        help="JSON with the grid, the block and the arguments.",
+    ),
+    click.option("--seed", type=int, metavar="N", help="For the launch's random buffers."),
+    click.option(
+        "--max-steps",
+        type=click.IntRange(min=1),
+        default=1_000_000,
+        metavar="N",
+        help="The most instructions for one work-group (default 1,000,000).",
+    ),
+    toolchain_option,
+    mcpu_option,
+)
 
 
 @click.command(cls=Command)
 @click.argument("file", type=click.Path())
 @click.option("-o", "--out", type=click.Path(), metavar="DIR", help="Where each buffer goes, as arg<N>.npy.")
 @_launch_options
-@click.pass_context
-def run(context: click.Context, /, file: str, as_json: bool, **options: Any) -> None:
+def run(file: str, as_json: bool, **options: Any) -> None:
     """Run a gfx942 or gfx950 kernel on the CPU.
 
     FILE is assembly, a code object or LLVM IR. Exits with 1 on a fault, and with 3 at an instruction that is
@@ -55,7 +48,7 @@ def run(context: click.Context, /, file: str, as_json: bool, **options: Any) -> 
 
     result = hotloop.run(file, **options)
     present(result, report.of_run, as_json)
-    context.exit(Exit.FINDING if result.faults else 0)
+    raise SystemExit(Exit.FINDING if result.faults else 0)
 
 
 @click.command(cls=Command)
@@ -63,8 +56,7 @@ def run(context: click.Context, /, file: str, as_json: bool, **options: Any) -> 
 @click.argument("b", type=click.Path())
 @click.option("--snr", type=float, metavar="DB", help="Accept outputs that differ, if they reach this SNR.")
 @_launch_options
-@click.pass_context
-def equiv(context: click.Context, /, a: str, b: str, as_json: bool, **options: Any) -> None:
+def equiv(a: str, b: str, as_json: bool, **options: Any) -> None:
     """Show on the CPU that two builds compute the same bits.
 
     Exits with 1 if an output differs or a run has a fault, and with 3 if the inputs show nothing.
@@ -77,6 +69,5 @@ def equiv(context: click.Context, /, a: str, b: str, as_json: bool, **options: A
 
     result = hotloop.equiv(a, b, **options)
     present(result, report.of_equivalence, as_json)
-    context.exit(
-        {"identical": 0, "close": 0, "inconclusive": Exit.UNDECIDED}.get(result.verdict, Exit.FINDING)
-    )
+    statuses = {"identical": 0, "close": 0, "inconclusive": Exit.UNDECIDED}
+    raise SystemExit(statuses.get(result.verdict, Exit.FINDING))

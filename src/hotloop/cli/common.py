@@ -67,8 +67,7 @@ toolchain_option = click.option(
     metavar="NAME",
     help="auto (the default), embedded, triton[:PYTHON] or llvm[:DIR].",
 )
-
-
+mcpu_option = click.option("--mcpu", metavar="CPU", help="The target, where the input names none.")
 jobs_option = click.option(
     "-j",
     "--jobs",
@@ -85,33 +84,36 @@ html_option = click.option(
 markdown_option = click.option("--markdown", is_flag=True, help="Print text for an upstream bug report.")
 
 
-def compile_options(command: F) -> F:
-    """The options that say how to compile LLVM IR."""
-    return toolchain_option(input_options(command))
+def stacked(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several options as one decorator, in the order that `--help` lists them."""
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
-def input_options(command: F) -> F:
-    options = (
-        click.option("--mcpu", metavar="CPU", help="The target, where the input names none."),
-        click.option(
-            "--stage",
-            type=click.Choice(["before-o3", "after-o3"]),
-            help="Where the IR is from, if hotloop tells it wrong.",
-        ),
-        click.option(
-            "--fp-fusion/--no-fp-fusion",
-            default=None,
-            help="The Triton kernel's enable_fp_fusion, if it is not Triton's default.",
-        ),
-        click.option(
-            "--respell",
-            is_flag=True,
-            help="Let an older --toolchain stand in, by respelling newer IR for it.",
-        ),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+input_options = stacked(
+    mcpu_option,
+    click.option(
+        "--stage",
+        type=click.Choice(["before-o3", "after-o3"]),
+        help="Where the IR is from, if hotloop tells it wrong.",
+    ),
+    click.option(
+        "--fp-fusion/--no-fp-fusion",
+        default=None,
+        help="The Triton kernel's enable_fp_fusion, if it is not Triton's default.",
+    ),
+    click.option(
+        "--respell",
+        is_flag=True,
+        help="Let an older --toolchain stand in, by respelling newer IR for it.",
+    ),
+)
+compile_options = stacked(toolchain_option, input_options)  # these say how to compile LLVM IR
 
 
 def present(
