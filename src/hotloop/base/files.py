@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from hotloop.base.errors import HotloopError, about
 
 StrPath = str | os.PathLike[str]
+Name = TypeVar("Name", str, StrPath)
 
 MOST_BYTES = 1 << 30
 _CHUNK = 1 << 20
@@ -91,9 +92,9 @@ def protect(inputs: Iterable[StrPath], outputs: Iterable[StrPath | None]) -> Non
             )
 
 
-def several(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
-    """One path is not a sequence of letters."""
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+def several(given: Name | Iterable[Name]) -> list[Name]:
+    """One path or name is not a sequence of letters."""
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def below(folder: StrPath) -> Iterator[list[Path]]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import codecs
 import re
 from array import array
-from itertools import accumulate
+from collections.abc import Iterable
+from itertools import accumulate, groupby
 
 from hotloop.base.errors import HotloopError
 from hotloop.base.files import too_large
@@ -47,6 +48,12 @@ def limit_nesting(text: str) -> None:
     """Parsers recurse, LLVM's and libyaml among them, and the stack has an end."""
     if _depth(text) > MOST_NESTING and _depth(_PROSE.sub("", text)) > MOST_NESTING:
         raise HotloopError(f"has brackets nested more than {MOST_NESTING} deep")
+
+
+def ranges(numbers: Iterable[int], separator: str = ", ") -> str:
+    """0, 1, 2 and 7 as `0-2, 7`. Recipes are written with this."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return separator.join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _depth(text: str) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 
 from hotloop.base import content
 from hotloop.base.errors import HotloopError, about
-from hotloop.base.files import StrPath, protect, write_atomically
+from hotloop.base.files import StrPath, protect, several, write_atomically
 from hotloop.base.workers import Progress, Workers
 from hotloop.commands.ablate import factors, sites
 from hotloop.commands.ablate.effect import PRESENT, Effect, effect_of
@@ -69,7 +69,7 @@ def ablate(
     protect([file, other or file], [reduce])
     options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
     request = _Request(
-        metrics=_listed(metric), reduce=reduce, reduce_seconds=reduce_seconds, workers=Workers(jobs, progress)
+        metrics=several(metric), reduce=reduce, reduce_seconds=reduce_seconds, workers=Workers(jobs, progress)
     )
     source = content.read(file, mcpu)
     with ExitStack() as stack, about(source.name):
@@ -82,7 +82,7 @@ def ablate(
                 second = source if other is None else content.read(other, mcpu)
                 result = _compare(rig, _rig(subjects.load(second, toolchains, options)), request)
             else:
-                result = _study(rig, _listed(site), only_list, insert, group, request)
+                result = _study(rig, several(site), only_list, insert, group, request)
     if out is None:
         return result
     builds = {Path(out, f"{each.name}.s"): each.assembly for each in result.variants if each.assembly}
@@ -90,10 +90,6 @@ def ablate(
     for path, text in builds.items():
         write_atomically(path, text.encode())
     return replace(result, files=tuple(map(str, builds)))
-
-
-def _listed(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
 
 
 def _rig(subject: Subject) -> Rig:

@@ -38,7 +38,7 @@ def link(
 ) -> Link:
     """Link bitcode, IR text and archives. With no `out` no code is made, and symbols may stay undefined."""
     paths = several(files)
-    exports = dict.fromkeys([export] if isinstance(export, str) else export)
+    exports = dict.fromkeys(several(export))
     workers = Workers(jobs, progress)
     protect(paths, [out])
     with connected(scheduler) as cluster, Toolchains(toolchain) as toolchains:

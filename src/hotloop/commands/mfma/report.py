@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import PurePath
 
+from hotloop.base.text import ranges
 from hotloop.commands.mfma import pictures
 from hotloop.commands.mfma.result import (
     Audit,
@@ -88,7 +89,7 @@ def _families(families: Sequence[Family], everything: bool) -> Iterator[Part]:
             "carried",
             "other consumers (* outside the loop)",
         ),
-        [(_ranges(numbers), *row) for row, numbers in alike.items()],
+        [(ranges(numbers), *row) for row, numbers in alike.items()],
         (0, 1, 4, 5, 6, 7),
         everything,
     )
@@ -206,9 +207,7 @@ def _verdicts(kernel: KernelAudit) -> Iterator[Part]:
     if not alike:
         return
     yield Heading("Verdicts", 3)
-    yield Bullets(
-        [f"Famil{'ies' if len(n) > 1 else 'y'} {_ranges(n)}: {words}" for words, n in alike.items()]
-    )
+    yield Bullets([f"Famil{'ies' if len(n) > 1 else 'y'} {ranges(n)}: {words}" for words, n in alike.items()])
 
 
 def _experiments(experiments: Sequence[Experiment], everything: bool) -> Iterator[Part]:
@@ -231,11 +230,11 @@ def _experiments(experiments: Sequence[Experiment], everything: bool) -> Iterato
     rows = []
     for (size, figures), numbers in outcomes.items():
         how = " together" if size > 1 else ", each alone" if len(numbers) > 1 else ""
-        rows.append((_ranges(numbers) + how if size else "none (control)", *figures))
+        rows.append((ranges(numbers) + how if size else "none (control)", *figures))
     yield from parts.table(_EXPERIMENT_COLUMNS, rows, (0,), everything)
     failures = defaultdict(list)
     for experiment in (experiment for experiment in experiments if experiment.failure):
-        failures[experiment.failure].append(_ranges(experiment.pinned) or "none")
+        failures[experiment.failure].append(ranges(experiment.pinned) or "none")
     for failure, pinned in failures.items():
         yield Paragraph(f"Pinning failed for {', '.join(pinned)}: {failure}.", warning=True)
 
@@ -283,8 +282,3 @@ def _inline_asm(group: InlineAsm) -> str:
 
 def _pairs(counts: Traffic) -> tuple[str, str]:
     return f"{counts.agpr_reads} / {counts.agpr_writes}", f"{counts.scratch_loads} / {counts.scratch_stores}"
-
-
-def _ranges(numbers: Iterable[int]) -> str:
-    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
-    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

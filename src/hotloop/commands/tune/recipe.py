@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from itertools import groupby
 from typing import Any
 
 from hotloop.amd.code import assembly
@@ -15,6 +14,7 @@ from hotloop.base.content import Content, Kind
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.fields import Fields
 from hotloop.base.files import StrPath
+from hotloop.base.text import ranges
 from hotloop.commands.tune import levers
 from hotloop.commands.tune.edits import Edits
 from hotloop.llvm.experiment.provenance import STAGES
@@ -139,10 +139,10 @@ def read(path: StrPath) -> Recipe:
 
 def _edits_to_json(edits: Edits) -> dict[str, Any]:
     fields = {
-        "unpack": _runs(sorted(edits.unpack)),
-        "recompute": _runs(sorted(edits.recompute)),
-        "order": {str(block): _runs(order) for block, order in edits.order.items()},
-        "pin": _runs(sorted(edits.pin)),
+        "unpack": ranges(sorted(edits.unpack), " "),
+        "recompute": ranges(sorted(edits.recompute), " "),
+        "order": {str(block): ranges(order, " ") for block, order in edits.order.items()},
+        "pin": ranges(sorted(edits.pin), " "),
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -157,15 +157,6 @@ def _edits_from_json(fields: Fields) -> Edits:
     if not all(block.isdecimal() for block in orders):
         raise HotloopError("a block in `order` is not a number")
     return Edits(unpack, recompute, {int(block): _numbers(runs) for block, runs in orders.items()}, pin)
-
-
-def _runs(numbers: Iterable[int]) -> str:
-    """`0 1 2 7` as `0-2 7`."""
-    runs = (
-        [number for _, number in run]
-        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
-    )
-    return " ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _numbers(runs: str) -> tuple[int, ...]:
