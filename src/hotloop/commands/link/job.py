@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path, PurePath
 
 from hotloop.amd.isa.processors import processor
@@ -15,7 +14,7 @@ from hotloop.commands.link.build import Build
 from hotloop.commands.link.explain import reasons_for
 from hotloop.commands.link.inputs import Unit
 from hotloop.commands.link.program import Program
-from hotloop.commands.link.result import Link, LinkedFunction
+from hotloop.commands.link.result import Link, LinkedFunction, LinkedKernel
 from hotloop.llvm.ir import bounds as names
 from hotloop.llvm.toolchain.cluster import connected
 from hotloop.llvm.toolchain.discovery import Toolchains
@@ -62,39 +61,27 @@ def link(
         if emit_bitcode is not None:
             outputs |= zip(_bitcode_paths(Path(emit_bitcode), program.nodes), build.bitcode(), strict=True)
             protect(paths, outputs)
-        result = Link(
-            cpu=cpu,
-            toolchain=str(chosen.identity),
-            modules=tuple(unit.name for unit in program.nodes),
-            compiled=(),
-            functions=(),
-            kernels=(),
-            lds=(),
-            reasons=reasons,
-            warnings=(
-                *(f"{name} is undefined, so its callers may need anything." for name in program.undefined),
-                *[_FIXED_LDS] * bool(outputs and build.lds),
-            ),
-            files=(),
-        )
+        warnings = [f"{name} is undefined, so its callers may need anything." for name in program.undefined]
+        warnings += [_FIXED_LDS] * bool(outputs and build.lds)
+        kernels: tuple[LinkedKernel, ...] = ()
         if out is not None:
             build = Build(program, found, chosen, cpu, workers, keep_all=False)
             outputs[Path(out)], descriptors = build.code_object()
-            result = replace(
-                result,
-                compiled=tuple(each.unit.name for each in build.stages if each.has_compiled),
-                kernels=tuple(descriptors.kernels.values()),
-                warnings=tuple(descriptors.warnings),
-                code_object=outputs[Path(out)],
-            )
+            kernels, warnings = tuple(descriptors.kernels.values()), descriptors.warnings
     for path, data in outputs.items():
         write_atomically(path, data)
-    return replace(
-        result,
-        warnings=result.warnings + (cluster.notes if cluster else ()),
+    return Link(
+        cpu=cpu,
+        toolchain=str(chosen.identity),
+        modules=tuple(unit.name for unit in program.nodes),
+        compiled=tuple(each.unit.name for each in build.stages if each.has_compiled),
         functions=tuple(_functions(build, found)),
+        kernels=kernels,
         lds=build.lds,
+        reasons=reasons,
+        warnings=(*warnings, *(cluster.notes if cluster else ())),
         files=tuple(map(str, outputs)),
+        code_object=None if out is None else outputs[Path(out)],
     )
 
 

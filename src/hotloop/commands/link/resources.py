@@ -72,7 +72,7 @@ def cover(
                     f"duplicate symbol: kernel {name} is also in another module", file=unit.name
                 )
             result.metadata.setdefault(name, entry)
-            result.kernels.setdefault(name, _Launch(vertex, entry, total, module, cpu).checked())
+            result.kernels.setdefault(name, _launchable(vertex, entry, total, module, cpu))
     return result
 
 
@@ -154,47 +154,37 @@ def _rewritten(entry: str, needs: Resources, cpu: str) -> str:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class _Launch:
-    kernel: Vertex
-    entry: str
-    total: _Total
-    module: Compiled
-    cpu: str
+def _launchable(vertex: Vertex, entry: str, total: _Total, module: Compiled, cpu: str) -> LinkedKernel:
+    def error(cause: str, fix: str) -> HotloopError:
+        return HotloopError(f"kernel {vertex.name} could not launch: {cause}", file=vertex.unit.name, fix=fix)
 
-    def checked(self) -> LinkedKernel:
-        facts, total = processor(self.cpu), self.total
-        kernel = resource_symbols.kernel_of(self.entry, self.module, facts)
-        vector, _, lds, (_, size), wave_size, wgp_mode = kernel.footprint
-        agprs, sgprs, scratch = kernel.registers["a"], kernel.registers["s"], kernel.scratch_bytes
-        if vector > (budget := occupancy.launch_budget(facts, size, wave_size, wgp_mode=wgp_mode)):
-            uses = (
-                f"{total.vgprs[1]} uses {total.vgprs[0]} VGPRs"
-                + f" and {total.agprs[1]} uses {agprs} AGPRs" * bool(agprs)
-            )
-            raise self._error(
-                f"{uses}, and a work-group of {size} leaves each wave {budget} in all",
-                "Lower the kernel's work-group size, or take the callee's own bounds away.",
-            )
-        if scratch > (most := most_scratch(self.cpu, wave_size)):
-            raise self._error(
-                f"its stack takes {scratch} bytes, of {most} at most",
-                f"The largest frame is that of {total.frame[1]}.",
-            )
-        waves = occupancy.occupancy(facts, kernel.footprint, granular=False)[0]
-        most_waves = self.kernel.definition.attributes.get("amdgpu-waves-per-eu", "").partition(",")[2]
-        return LinkedKernel(
-            name=self.kernel.name,
-            vgpr=total.vgprs[0] if agprs and not facts.unified_agprs else kernel.registers["v"],
-            agpr=agprs,
-            sgpr=sgprs,
-            scratch_bytes=scratch,
-            dynamic_stack=kernel.dynamic_stack,
-            lds_bytes=lds,
-            occupancy=min(waves, int(most_waves)) if most_waves.isdecimal() else waves,
+    facts = processor(cpu)
+    kernel = resource_symbols.kernel_of(entry, module, facts)
+    vector, _, lds, (_, size), wave_size, wgp_mode = kernel.footprint
+    agprs, sgprs, scratch = kernel.registers["a"], kernel.registers["s"], kernel.scratch_bytes
+    if vector > (budget := occupancy.launch_budget(facts, size, wave_size, wgp_mode=wgp_mode)):
+        uses = (
+            f"{total.vgprs[1]} uses {total.vgprs[0]} VGPRs"
+            + f" and {total.agprs[1]} uses {agprs} AGPRs" * bool(agprs)
         )
-
-    def _error(self, cause: str, fix: str) -> HotloopError:
-        return HotloopError(
-            f"kernel {self.kernel.name} could not launch: {cause}", file=self.kernel.unit.name, fix=fix
+        raise error(
+            f"{uses}, and a work-group of {size} leaves each wave {budget} in all",
+            "Lower the kernel's work-group size, or take the callee's own bounds away.",
         )
+    if scratch > (most := most_scratch(cpu, wave_size)):
+        raise error(
+            f"its stack takes {scratch} bytes, of {most} at most",
+            f"The largest frame is that of {total.frame[1]}.",
+        )
+    waves = occupancy.occupancy(facts, kernel.footprint, granular=False)[0]
+    most_waves = vertex.definition.attributes.get("amdgpu-waves-per-eu", "").partition(",")[2]
+    return LinkedKernel(
+        name=vertex.name,
+        vgpr=total.vgprs[0] if agprs and not facts.unified_agprs else kernel.registers["v"],
+        agpr=agprs,
+        sgpr=sgprs,
+        scratch_bytes=scratch,
+        dynamic_stack=kernel.dynamic_stack,
+        lds_bytes=lds,
+        occupancy=min(waves, int(most_waves)) if most_waves.isdecimal() else waves,
+    )
