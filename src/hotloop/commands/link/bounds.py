@@ -95,8 +95,6 @@ def _initial(bound: Bound, node: Node) -> Value | None:
 
 
 def _merged(bound: Bound, a: Value | None, b: Value | None) -> Value | None:
-    return None if a is None or b is None else tuple(_parts(bound, a, b))
-
-
-def _parts(bound: Bound, a: Value, b: Value) -> Iterator[int]:
-    return (merge(x, y) for merge, x, y in zip(bound.merges, a, b, strict=True))
+    if a is None or b is None:
+        return None
+    return tuple(merge(x, y) for merge, x, y in zip(bound.merges, a, b, strict=True))

@@ -103,26 +103,24 @@ class Build:
                 yield name, Edit(attributes=changes)
         for name, edit in stages.before.items():
             if edit.declare and edit.attributes:
-                yield (
-                    name,
-                    Edit(attributes=needs.attributes(self._needs_of(self.graph.resolve(stages.unit, name)))),
-                )
+                callee = self.graph.resolve(stages.unit, name)
+                yield name, Edit(attributes=self._needs_of(callee))
 
     def _annotations(self, unit: Unit) -> Iterator[tuple[str, Edit]]:
         """For each function that the module defines or declares. Linkage is left as it is."""
         for symbol in unit.symbols or ():
             node = self.program.resolve(unit, symbol.name)
             if node and node.is_live and node.is_code:
-                attributes = needs.attributes(self._needs_of(self.graph.vertices[node.unit].get(node.name)))
-                yield (
-                    symbol.name,
-                    Edit(
-                        attributes=attributes | (self._bounds.attributes(node) if symbol.is_defined else {})
-                    ),
-                )
+                attributes = self._needs_of(self.graph.vertices[node.unit].get(node.name))
+                if symbol.is_defined:
+                    attributes |= self._bounds.attributes(node)
+                yield symbol.name, Edit(attributes=attributes)
 
-    def _needs_of(self, vertex: Vertex | None) -> needs.Needs:
-        return self.needs[vertex] if vertex in self.needs else needs.Needs(frozenset(), None)
+    def _needs_of(self, vertex: Vertex | None) -> dict[str, str | None]:
+        """As attributes."""
+        return needs.attributes(
+            self.needs[vertex] if vertex in self.needs else needs.Needs(frozenset(), None)
+        )
 
     def _with_lds(self, unit: Unit, others: Iterator[tuple[str, Edit]]) -> dict[str, Edit]:
         found, layout = dict(others), self._layout

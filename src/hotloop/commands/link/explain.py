@@ -32,7 +32,7 @@ def reasons_for(program: Program, bounds: Bounds, name: str) -> Iterator[Reason]
                     bound=label,
                     value=("yes" if bound.attribute == names.UNIFORM else str(value)) if is_set else None,
                     path=tuple(each.name for each in path),
-                    explanation=_why(bound, part, path[0], is_set=is_set),
+                    explanation=_why(path[0], is_set=is_set),
                 )
 
 
@@ -52,7 +52,7 @@ def _path(bounds: Bounds, bound: Bound, part: int, node: Node) -> list[Node]:
     return [node]
 
 
-def _why(bound: Bound, part: int, source: Node, *, is_set: bool) -> str:
+def _why(source: Node, *, is_set: bool) -> str:
     if source.symbol.kind == "kernel":
         return f"kernel {source.name} sets {'it' if is_set else 'no limit'}"
     if is_set or not source.escape:

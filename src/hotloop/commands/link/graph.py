@@ -59,12 +59,7 @@ class Graph:
     def resolve(self, unit: Unit, name: str) -> Vertex | None:
         node = self._program.resolve(unit, name)
         vertex = self.vertices[node.unit if node else unit].get(name)
-        is_declared = (
-            not node and any(s.name == name and not s.is_defined for s in unit.symbols or ())
-            if vertex
-            else False
-        )
-        if vertex and is_declared:
+        if vertex and not node and any(s.name == name and not s.is_defined for s in unit.symbols or ()):
             if vertex.definition.lds_bytes:
                 raise HotloopError(f"undefined symbol: the LDS variable {name}", file=unit.name)
             first = self._dynamic.setdefault(name, vertex)

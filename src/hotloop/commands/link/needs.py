@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from hotloop.base.flow import solve
@@ -35,22 +34,17 @@ def _both(a: Needs, b: Needs) -> Needs:
 def corrections(vertex: Vertex, needs: Needs) -> dict[str, str | None]:
     """To the attributes that LLVM gave a definition."""
     own = _own(vertex)
-    return dict.fromkeys(sorted(own.unneeded - needs.unneeded)) | dict(
-        _agprs(needs) if own.agprs != needs.agprs else ()
-    )
+    changes = _agprs(needs) if own.agprs != needs.agprs else {}
+    return dict.fromkeys(sorted(own.unneeded - needs.unneeded)) | changes
 
 
 def attributes(needs: Needs) -> dict[str, str | None]:
     """For a declaration, or a definition that LLVM has not looked at."""
-    return (
-        dict.fromkeys(names.IMPLICIT_ARGUMENTS)
-        | dict.fromkeys(sorted(needs.unneeded), "")
-        | dict(_agprs(needs))
-    )
+    return dict.fromkeys(names.IMPLICIT_ARGUMENTS) | dict.fromkeys(sorted(needs.unneeded), "") | _agprs(needs)
 
 
-def _agprs(needs: Needs) -> Iterator[tuple[str, str | None]]:
-    yield names.AGPRS, None if needs.agprs is None else str(needs.agprs)
+def _agprs(needs: Needs) -> dict[str, str | None]:
+    return {names.AGPRS: None if needs.agprs is None else str(needs.agprs)}
 
 
 def _own(vertex: Vertex) -> Needs:
