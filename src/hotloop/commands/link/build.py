@@ -88,8 +88,9 @@ class Build:
             objects.append(self._toolchain.run(Job(Action.ASSEMBLE, metadata.encode(), self._cpu)))
             return self._toolchain.run(Job(Action.LINK_ARCHIVE, archive.packed(objects))), descriptors
         except JobFailed as failure:
-            fix = f"A reproducer is in {failure.reproducer}" if failure.reproducer else ""
-            raise HotloopError(f"the modules cannot be linked: {failure.message}", fix=fix) from failure
+            raise HotloopError(
+                f"the modules cannot be linked: {failure.message}", fix=failure.fix
+            ) from failure
 
     def _graph(self, *, optimized: bool) -> Graph:
         found = self._workers.map(lambda each: each.definitions(optimized=optimized), self.stages)

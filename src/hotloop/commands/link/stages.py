@@ -83,7 +83,7 @@ class Stages:
             raise HotloopError(
                 f"{self.toolchain.identity} cannot compile it: {failure.message}",
                 file=self.unit.name,
-                fix=f"A reproducer is in {failure.reproducer}" if failure.reproducer else "",
+                fix=failure.fix,
             ) from failure
 
     @cached_property

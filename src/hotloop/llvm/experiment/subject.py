@@ -68,11 +68,8 @@ class Subject:
             except JobFailed as failure:
                 name = self.toolchain.identity
                 if failure.line is None:
-                    fix = failure.reproducer and f"A reproducer is in {failure.reproducer}"
-                    raise HotloopError(
-                        f"{name} cannot compile it: {failure.message}", fix=fix or ""
-                    ) from failure
-                if failure.line >= self.module.text.rstrip().count("\n") + 1:
+                    cause, fix = f"{name} cannot compile it: {failure.message}", failure.fix
+                elif failure.line >= self.module.text.rstrip().count("\n") + 1:
                     cause, fix = f"the IR is cut short: {failure.message}", "Write the whole file again."
                 elif self.provenance.proxy:
                     raise _too_new(self.toolchain, failure.message, failure.line) from failure

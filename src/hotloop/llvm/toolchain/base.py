@@ -101,6 +101,7 @@ class JobFailed(Exception):
         self.message = message
         self.line = line  # in the job's input
         self.reproducer = reproducer  # a folder
+        self.fix = f"A reproducer is in {reproducer}" if reproducer else ""
         self.timed_out = status == TIMED_OUT
         self.transient = status in (
             -signal.SIGKILL,

@@ -137,26 +137,20 @@ class Intercepted(Exception):
     """Carries the arguments of a call that was not made."""
 
 
-@contextlib.contextmanager
-def intercepting(owner: Any, name: str) -> Iterator[None]:
+def arguments_of(owner: Any, name: str, stage: Callable[[], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """What one of Triton's stages passes to `owner.name`. This differs between releases and targets."""
+
     def stop(*args: Any, **kwargs: Any) -> None:
         raise Intercepted(args, kwargs)
 
     original = getattr(owner, name)
     setattr(owner, name, stop)
     try:
-        yield
-    finally:
-        setattr(owner, name, original)
-
-
-def arguments_of(owner: Any, name: str, stage: Callable[[], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """What one of Triton's stages passes to `owner.name`. This differs between releases and targets."""
-    try:
-        with intercepting(owner, name):
-            stage()
+        stage()
     except Intercepted as call:
         return call.args[0], call.args[1]
+    finally:
+        setattr(owner, name, original)
     raise SystemExit(f"error: this build of Triton does not call {name}")
 
 
