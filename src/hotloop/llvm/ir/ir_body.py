@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from hotloop.base.flow import reachable
-from hotloop.llvm.ir.llvm_ir import SIGNATURE
+from hotloop.llvm.ir.llvm_ir import SIGNATURE, bracketed
 
 _SCALAR = r"(?:i\d+|half|bfloat|float|double|ptr(?: addrspace\(\d+\))?|void)"
 _TYPE = rf"(?:<\d+ x {_SCALAR}>|{_SCALAR}|\{{[^{{}}]*\}}|\[\d+ x [^\[\]]*\])"
@@ -150,7 +150,7 @@ class Line:
         if self.opcode != "call" or not (match := _CALLEE.search(self.rest)):
             return None
         kind, callee, flags, text, constraints = match.groups("")
-        arguments, attributes = _bracketed(self.rest[match.end() :])
+        arguments, attributes = bracketed(self.rest[match.end() + 1 :])
         asm = (
             None if callee else Asm(text, tuple(filter(None, constraints.split(","))), "sideeffect" in flags)
         )
@@ -307,16 +307,6 @@ def typed_opcodes(code: str) -> Counter[str]:
         if each.opcode not in ("", "define") and not each.is_debug and not is_case:
             counts[each.typed_opcode] += count
     return counts
-
-
-def _bracketed(text: str) -> tuple[str, str]:
-    """What is inside the bracket that the text starts with, and what follows it."""
-    depth = 0
-    for token in _BRACKETS.finditer(text):
-        depth += (token[0] == "(") - (token[0] == ")")
-        if not depth:
-            return text[1 : token.start()], text[token.end() :]
-    return text[1:], ""
 
 
 def _operand(text: str) -> Operand:

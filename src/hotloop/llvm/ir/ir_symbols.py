@@ -7,15 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from hotloop.llvm.ir import ir_types
-from hotloop.llvm.ir.llvm_ir import (
-    GROUP,
-    NAME,
-    SIGNATURE,
-    STRING_ATTRIBUTE,
-    end_of_parameters,
-    escape,
-    unescape,
-)
+from hotloop.llvm.ir.llvm_ir import GROUP, NAME, SIGNATURE, STRING_ATTRIBUTE, bracketed, escape, unescape
 
 _LINKAGE = (
     r"(?:(private|internal|available_externally|linkonce(?:_odr)?|weak(?:_odr)?"
@@ -169,8 +161,8 @@ def _symbol(name: str) -> str:
 
 def _after_parameters(suffix: str) -> tuple[str, str, str]:
     """All up to a function's attribute group, that group's number, and the rest."""
-    end = end_of_parameters(suffix)
-    match = _BEFORE_GROUP.match(suffix, end)
+    _, tail = bracketed(suffix)
+    match = _BEFORE_GROUP.match(suffix, len(suffix) - len(tail))
     return (suffix[: match.end(1)], match[2] or "", match[3]) if match else (suffix, "", "")
 
 

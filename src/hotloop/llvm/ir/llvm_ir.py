@@ -188,11 +188,11 @@ class Module:
                 [others(old).strip(), *(f'"{name}"="{value}"' for name, value in attributes.items())]
             )
             group = f" #{new_groups.setdefault(body, first + len(new_groups))}"
-            end = end_of_parameters(definition.suffix)
-            parameters, tail = definition.suffix[:end], others(_GROUP_USE.sub("", definition.suffix[end:]))
+            _, old_tail = bracketed(definition.suffix)
+            tail = others(_GROUP_USE.sub("", old_tail))
             head = re.match(r"(?: (?:local_)?unnamed_addr)?(?: addrspace\(\d+\))?", tail)
             split = head.end() if head else 0
-            return match[0].removesuffix(definition.suffix) + parameters + tail[:split] + group + tail[split:]
+            return match[0].removesuffix(old_tail) + tail[:split] + group + tail[split:]
 
         text = _DEFINE.sub(redefine, self.text)
         last = list(_DEFINE.finditer(text))[-1]
@@ -251,18 +251,18 @@ class Module:
 
 
 def _definition(match: re.Match[str]) -> Definition:
-    group = _GROUP_USE.search(match[3], end_of_parameters(match[3]))
+    group = _GROUP_USE.search(bracketed(match[3])[1])
     return Definition(match[2], match[1], match[3], int(group[1]) if group else None)
 
 
-def end_of_parameters(suffix: str) -> int:
-    """Where the parameter list ends, in the text after its opening bracket."""
+def bracketed(text: str) -> tuple[str, str]:
+    """From the text after an opening bracket: what is inside the bracket, and what follows it."""
     depth = 1
-    for token in re.finditer(r'"[^"]*"|[()]', suffix):
+    for token in re.finditer(r'"[^"]*"|[()]', text):
         depth += {"(": 1, ")": -1}.get(token[0], 0)
         if not depth:
-            return token.end()
-    return len(suffix)
+            return text[: token.start()], text[token.end() :]
+    return text, ""
 
 
 def unescape(text: str) -> str:
