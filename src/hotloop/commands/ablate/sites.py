@@ -24,7 +24,7 @@ def select(module: Module, wanted: Sequence[str], only_list: bool) -> tuple[tupl
     grouped = defaultdict(list)
     for boundary in boundaries.find(module):
         argument = boundary.call.arguments[0].kind
-        grouped[boundary.frames, _kind(boundary), boundary.call.asm, argument].append(boundary)
+        grouped[boundary.frames, _kind(boundary), boundary.asm, argument].append(boundary)
     groups = sorted(grouped.values(), key=lambda group: group[0].frames[::-1])
     usable = [number for number, group in enumerate(groups, 1) if group[0].is_identity]
     chosen = {number for name in wanted for number in _matching(name, groups)}
@@ -130,9 +130,9 @@ def _site(number: int, group: Sequence[Boundary], selected: bool) -> Site:
         inlined_at=tuple(map(str, first.frames[1:])),
         count=len(group),
         kind=_kind(first),
-        constraints=",".join(first.call.asm.constraints if first.call.asm else ()),
+        constraints=",".join(first.asm.constraints),
         type=first.call.arguments[0].kind,
         banks=tuple(dict.fromkeys(_BANKS[bank] for bank in banks)),
-        side_effects=first.side_effects,
+        side_effects=first.asm.side_effects,
         selected=selected,
     )

@@ -102,7 +102,7 @@ class Study:
     def build_all(self, workers: Workers) -> dict[str, Built]:
         """Raises `JobFailed` if the direct or the resident form does not compile."""
         factors = _factors_of(self._studied)
-        volatile = any(boundary.side_effects for boundary in self._studied)
+        volatile = any(boundary.asm.side_effects for boundary in self._studied)
         is_pure = not volatile and not any(boundary.may_write_memory for boundary in self._studied)
         main = [
             (_named(DIRECT, (), "no boundary"), self.direct),

@@ -9,7 +9,7 @@ from itertools import accumulate, chain, count, groupby
 
 from hotloop.amd.isa.instruction import SourceLine
 from hotloop.llvm.ir import ir_body
-from hotloop.llvm.ir.ir_body import Body, Call, Line, Operand
+from hotloop.llvm.ir.ir_body import Asm, Body, Call, Line, Operand
 from hotloop.llvm.ir.llvm_ir import Module
 
 _PREFIX = "%boundary."
@@ -24,13 +24,14 @@ class Boundary:
     function: str
     position: int  # among the lines of that function
     call: Call
+    asm: Asm  # of that call
     frames: tuple[SourceLine, ...]
     mark: str | None  # its !srcloc, which survives O3
     may_write_memory: bool
 
     @property
     def constraints(self) -> list[str]:
-        return [c for c in (self.call.asm.constraints if self.call.asm else ()) if not c.startswith("~")]
+        return [c for c in self.asm.constraints if not c.startswith("~")]
 
     @property
     def outputs(self) -> list[str]:
@@ -39,10 +40,6 @@ class Boundary:
     @property
     def inputs(self) -> list[str]:
         return self.constraints[len(self.outputs) :]
-
-    @property
-    def side_effects(self) -> bool:
-        return self.call.asm is not None and self.call.asm.side_effects
 
     @property
     def is_identity(self) -> bool:
@@ -106,6 +103,7 @@ def find(module: Module) -> list[Boundary]:
             body.name,
             position,
             line.call,
+            line.call.asm,
             module.frames(line.attachment("dbg")),
             line.attachment("srcloc"),
             module.may_write_memory(line.call.attributes, line.group),
@@ -222,17 +220,10 @@ class _Lifter:
                 self._results(line, int(constraint), len(boundary.outputs)) if constraint.isdecimal() else []
             )
             groups.append(self._group(argument, results, boundary.bank(index)))
-        if (
-            len({(group.kind, group.bank, len(group.inputs)) for group in groups})
-            == 1
-            == len(groups[0].inputs)
-        ):
+        are_alike = len({(group.kind, group.bank, len(group.inputs)) for group in groups}) == 1
+        if are_alike and len(groups[0].inputs) == 1 and not ir_body.is_vector(groups[0].kind):
             inputs, outputs = zip(*((group.inputs[0], group.outputs[0]) for group in groups), strict=True)
-            groups = (
-                groups
-                if ir_body.is_vector(groups[0].kind)
-                else [replace(groups[0], inputs=inputs, outputs=outputs)]
-            )
+            groups = [replace(groups[0], inputs=inputs, outputs=outputs)]
         return Spot(tuple(groups), line.attachment("dbg"))
 
     def _results(self, call: Line, output: int, outputs: int) -> list[str]:
