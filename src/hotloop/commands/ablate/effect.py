@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from hotloop.amd.isa import mnemonics
@@ -32,27 +32,23 @@ class Effect:
 
     def share(self, a: Measurement, b: Measurement) -> float:
         """The part of each difference that these two show, in the same direction."""
-        shown = self.between(a, b)
-        same = (
-            min(abs(shown[name][1] - shown[name][0]), abs(new - old))
-            for name, (old, new) in self.values.items()
-            if (shown[name][1] - shown[name][0]) * (new - old) > 0
-        )
+        same = (min(whole, shown) for whole, shown in self._in_same_direction(a, b))
         return round(sum(same) / self._size, 2) if self else 0
 
     def share_by_direction(self, a: Measurement, b: Measurement) -> float:
         """For a smaller kernel, whose counts need only move the same way."""
-        shown = self.between(a, b)
-        same = (
-            abs(new - old)
-            for name, (old, new) in self.values.items()
-            if (shown[name][1] - shown[name][0]) * (new - old) > 0
-        )
-        return sum(same) / self._size if self else 0
+        return sum(whole for whole, _ in self._in_same_direction(a, b)) / self._size if self else 0
 
     def between(self, a: Measurement, b: Measurement) -> dict[str, tuple[int, int]]:
         first, second = counts(a), counts(b)
         return {name: (first[name], second[name]) for name in self.values}
+
+    def _in_same_direction(self, a: Measurement, b: Measurement) -> Iterator[tuple[int, int]]:
+        """For each count that these two move as the effect does: how far the effect moves it, and they."""
+        for name, (first, second) in self.between(a, b).items():
+            old, new = self.values[name]
+            if (new - old) * (second - first) > 0:
+                yield abs(new - old), abs(second - first)
 
     @property
     def _size(self) -> int:

@@ -108,7 +108,8 @@ def _sliced(body: Body, start: Sequence[Line], depth: int) -> Body:
         for name in (name for name in line.uses if name in made):
             users[made[name]].append(line)
             sources[line].append(made[name])
-    kept = _within(_within(start, users, depth), sources, depth)
+    downstream = _within(start, users, depth)
+    kept = _within(downstream, sources, depth)
     inputs = {source for line in kept for source in sources[line]} - kept
     lines = []
     for line in body.lines:
@@ -116,7 +117,6 @@ def _sliced(body: Body, start: Sequence[Line], depth: int) -> Body:
             lines.append(ir_body.line(f"  {line.result} = load volatile {line.kind}, {_OUTSIDE}"))
         elif line in kept:
             lines.append(line)
-    downstream = _within(start, users, depth)
     lines += [
         ir_body.line(f"  store volatile {line.kind} {line.result}, {_OUTSIDE}")
         for line in body.lines

@@ -88,9 +88,8 @@ class Rig:
 
     def trace_o3(self, text: str, skips: tuple[str, ...]) -> list[pass_log.Run]:
         scope = ["-print-loop-func-scope"] * ("print-loop-func-scope" in self._options)
-        return list(
-            pass_log.runs(self.optimize_with_log(text, (*(skips or _NUMBERING), "-print-changed", *scope))[1])
-        )
+        _, log = self.optimize_with_log(text, (*(skips or _NUMBERING), "-print-changed", *scope))
+        return pass_log.runs(log)
 
     def trace_back_end(
         self, text: str, functions: Sequence[str], skips: tuple[str, ...]
