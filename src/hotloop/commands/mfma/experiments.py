@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from hotloop.amd.code import assembly
@@ -55,11 +54,9 @@ class Laboratory:
 
         def attempt(chosen: tuple[int, ...]) -> Experiment:
             pinned = pinner.pin(function, frozenset().union(*(registers[number] for number in chosen)))
-            functions = tuple(pinned if f is function else f for f in self._module.functions)
+            module = self._module.with_functions({function.name: pinned})
             try:
-                text = self._pipeline.resume(
-                    str(replace(self._module, functions=functions)), (VERIFY,)
-                ).output
+                text = self._pipeline.resume(str(module), (VERIFY,)).output
             except JobFailed as failure:
                 return Experiment(pinned=chosen, traffic=None, failure=failure.message)
             program = assembly.parse(assembly.without_line_information(text.decode()))

@@ -36,9 +36,6 @@ class Lowering:
     reference: equivalence.Reference
     lost_fence_hints: bool
 
-    def with_functions(self, edited: Mapping[str, mir.Function]) -> mir.Module:
-        return replace(self.module, functions=tuple(edited.get(f.name, f) for f in self.module.functions))
-
 
 class Builder:
     """Safe to use from many threads."""
@@ -138,7 +135,7 @@ class Builder:
             if unknown := changes.mir.keys() - lowering.planners.keys():
                 raise HotloopError(f"it edits {min(unknown)}, which is not an editable kernel of the input")
             planners = {name: lowering.planners[name] for name in changes.mir}
-            module = lowering.with_functions(
+            module = lowering.module.with_functions(
                 {name: edits.apply(p.function, changes.mir[name]) for name, p in planners.items()}
             )
             # The check reads the text that the compiler gets, and not the editor's own objects.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from hotloop.amd.isa.processors import BANK_SIZE
@@ -87,21 +87,13 @@ class Planner:
         )
 
     def prospects(self) -> Prospects:
-        peak = max(
-            (
-                parts.bit_count()
-                for block in self.function.blocks
-                for parts in self.liveness.after_each(block)
-            ),
-            default=0,
-        )
         vgpr_peak = self._vgpr_peak(self.function, self.liveness)
         if vgpr_peak > BANK_SIZE:  # pins are chosen for the loops as they will be once reordered
             _, relieved = self.realise(KernelPlan(unpack=True, limit=self.budget * 3 // 4))
             vgpr_peak = self._vgpr_peak(relieved, Liveness(relieved))
         return Prospects(
             budget=self.budget,
-            peak=peak,
+            peak=_peak(self.function.blocks, self.liveness),
             vgpr_peak=vgpr_peak,
             branchy=any(len(loop.blocks) > 1 for loop in self.loops),
             pairing_copies=sum(self.unpacking.values()),
@@ -112,11 +104,8 @@ class Planner:
         )
 
     def _vgpr_peak(self, function: mir.Function, liveness: Liveness) -> int:
-        needs_vgprs = ~liveness.set_of(self.flexible)
-        hot = [b for b in function.blocks if b.number in self.looped]
-        return max(
-            ((live & needs_vgprs).bit_count() for b in hot for live in liveness.after_each(b)), default=0
-        )
+        hot = (block for block in function.blocks if block.number in self.looped)
+        return _peak(hot, liveness, among=~liveness.set_of(self.flexible))
 
     def realise(self, plan: KernelPlan) -> tuple[Edits, mir.Function]:
         """A plan's edits, and the function that they give."""
@@ -153,6 +142,11 @@ class Planner:
         if edits.order:
             count = len(edits.order)
             yield f"reordered {count} block{'s' * (count > 1)} to keep fewer registers live"
+
+
+def _peak(blocks: Iterable[mir.Block], liveness: Liveness, among: int = -1) -> int:
+    """The most register parts that are live at once."""
+    return max(((live & among).bit_count() for b in blocks for live in liveness.after_each(b)), default=0)
 
 
 def _copies(block: mir.Block) -> int:

@@ -79,7 +79,9 @@ class Trials:
                         if name in lowering.planners
                     }
                 changes = Changes(settings, {name: edits for name, (edits, _) in done.items() if edits})
-                module = lowering.with_functions({name: function for name, (_, function) in done.items()})
+                module = lowering.module.with_functions(
+                    {name: function for name, (_, function) in done.items()}
+                )
             figures = self._figures(self.builder.compile(settings, module))
         except JobFailed as failure:
             limit = {"timed_out_at": self.builder.seconds} if failure.timed_out else {}

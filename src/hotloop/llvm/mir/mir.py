@@ -301,6 +301,9 @@ class Module:
     def __str__(self) -> str:
         return "\n".join((self.ir, *map(str, self.functions)))
 
+    def with_functions(self, edited: Mapping[str, Function]) -> Module:
+        return replace(self, functions=tuple(edited.get(f.name, f) for f in self.functions))
+
 
 def parse(text: str) -> Module:
     ir, *documents = text.split("\n---\n")

@@ -38,14 +38,13 @@ class Reaching:
         self._entering: dict[tuple[int, int], list[Site]] = {}
         self._predecessors = function.predecessors()
         for site in self.sites:
+            for register in site.instruction.numbers:
+                if earlier := self._last.get((site.block, register)):
+                    self._local[site, register] = earlier
             for register in {use.number for use in site.instruction.uses}:
                 self.users[register].append(site)
-                if earlier := self._last.get((site.block, register)):
-                    self._local[site, register] = earlier
             for register in {written.number for written in site.instruction.defs}:
                 self.writers[register].append(site)
-                if earlier := self._last.get((site.block, register)):
-                    self._local[site, register] = earlier
                 self._last[site.block, register] = site
 
     def definitions(self, user: Site, register: int) -> list[Site]:
