@@ -80,11 +80,10 @@ class Recipes:
             own = self._key * self._is_active
             return key + own, digest + own
         _, stages, options, *_ = arguments
-        if not self._is_active or "amdgcn" not in stages:
-            return self._hook and self._hook(*arguments)
+        if self._is_active and "amdgcn" in stages:
+            compile_ = _Compile(self._recipes, options, stages["llir"], stages["amdgcn"])
+            stages["llir"], stages["amdgcn"] = compile_.llir, compile_.amdgcn
         # The other hook comes second, so that a stage that it wraps hands it the tuned code.
-        compile_ = _Compile(self._recipes, options, stages["llir"], stages["amdgcn"])
-        stages["llir"], stages["amdgcn"] = compile_.llir, compile_.amdgcn
         return self._hook and self._hook(*arguments)
 
     def _listen(self, **event: Any) -> None:

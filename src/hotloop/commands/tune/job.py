@@ -6,6 +6,7 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from hotloop.amd.code import assembly
@@ -130,7 +131,7 @@ def _conclude(search: Search, packager: Packager) -> Tuning:
         direct=direct,
         settings_only=next(passing([trial for trial in ranked if trial.plan.is_stock])),
         round_trip=(search.round_trip and search.round_trip.figures) or None,
-        alternatives=tuple(build for _, build in zip(range(ALTERNATIVES), others, strict=False)),
+        alternatives=tuple(islice(others, ALTERNATIVES)),
         boundaries={place: trial.figures for place, trial in search.strategy.paying_boundaries().items()},
         compiles=search.compiles,
         checks=packager.checks,

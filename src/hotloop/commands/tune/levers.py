@@ -105,7 +105,7 @@ def attributes(settings: Settings) -> dict[str, str]:
 
 def options(settings: Settings) -> tuple[str, ...]:
     return tuple(
-        _option(name, value)
+        f"-{spelled(name, value)}"
         for name, value in sorted(settings.items())
         if not LEVERS[name].attribute and name != BOUNDARY
     )
@@ -121,7 +121,7 @@ def stock_line(settings: Settings, kind: str, present: Container[str]) -> str | 
     if kind != "triton":
         if any(name != SCHEDULER or name in present for name in attributes(settings)):
             return None
-        return " ".join(f"-mllvm {_option(name, value)}" for name, value in sorted(settings.items())) or None
+        return " ".join(f"-mllvm -{spelled(name, value)}" for name, value in sorted(settings.items())) or None
     launch = attributes(settings)
     flags = {name: value for name, value in sorted(settings.items()) if name not in launch}
     if any(value != "true" for value in flags.values()):
@@ -139,7 +139,3 @@ def stock_line(settings: Settings, kind: str, present: Container[str]) -> str | 
 
 def spelled(name: str, value: str) -> str:
     return name if value == "true" else f"{name}={value}"
-
-
-def _option(name: str, value: str) -> str:
-    return f"-{spelled(name, value)}"

@@ -108,7 +108,7 @@ def code_digest(source: Content) -> str:
 def read(path: StrPath) -> Recipe:
     with about(path):
         fields = Fields.parse(content.read(path, expected="a recipe"), "a recipe")
-        if "format" not in fields or fields.get("format", str) != FORMAT:
+        if fields.get("format", str, "") != FORMAT:
             raise HotloopError(
                 "is not a hotloop recipe", fix="Give the recipe.json that `hotloop tune` wrote."
             )
@@ -151,8 +151,7 @@ def _edits_from_json(fields: Fields) -> Edits:
     fields.allow_only("unpack", "recompute", "order", "pin")
     orders = fields.object("order").all(str) if "order" in fields else {}
     unpack, recompute, pin = (
-        frozenset(_numbers(fields.get(name, str)) if name in fields else ())
-        for name in ("unpack", "recompute", "pin")
+        frozenset(_numbers(fields.get(name, str, ""))) for name in ("unpack", "recompute", "pin")
     )
     if not all(block.isdecimal() for block in orders):
         raise HotloopError("a block in `order` is not a number")
