@@ -41,7 +41,6 @@ ARCHITECTURES = {"a2": "a3", "a3": "a3", "a2a3": "a3", "a5": "a5"}
 EVENT_IDS = 8
 # Row-expanding arithmetic broadcasts a column through the last 8 KiB of the 192 KiB unified buffer.
 HIDDEN_SCRATCH = range(184 * 1024, 192 * 1024)
-BLOCK_BYTES = 32  # the alignment of a vector tile
 REPEAT_BYTES = 256
 LEAST_REPEATS = 16  # for PTOAS's repeat rule
 

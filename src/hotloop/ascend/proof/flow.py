@@ -7,7 +7,7 @@ Sets are integers. They have one plane of bits for this trip, and one for earlie
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -211,7 +211,7 @@ class Flow:
                     taken = state.copy()
                     taken.facts[branch] = arm
                     results += self._block(block, [taken])
-        return _merged([], results)
+        return _merge([], results)
 
     def _loop(self, loop: Loop, states: list[_State]) -> list[_State]:
         """What reaches a loop's head only grows, so each visit goes on from the last."""
@@ -219,11 +219,11 @@ class Flow:
             return []
         runs = self._forced.get(loop.op) if loop.may_skip and loop.copies else None
         exits = self._exits[loop] if loop.back_to is not None else []
-        _merged(exits, [state.copy() for state in states if loop.may_skip and not runs])
+        _merge(exits, [state.copy() for state in states if loop.may_skip and not runs])
         copy = 0
         while states and loop.copies and runs is not False:
             if copy == loop.back_to:
-                states = [state.copy() for state in _grown(self._heads[loop], states)][:_MOST_STATES]
+                states = [state.copy() for state in _merge(self._heads[loop], states)][:_MOST_STATES]
                 if len(self._heads[loop]) > _MOST_STATES:
                     self.faults[Fault(Trouble.TOO_MANY_PATHS, loop.op)] = False, {}
                     break
@@ -231,7 +231,7 @@ class Flow:
                     break
             states = self._block(loop.copies[copy], states)
             if loop.exits[copy]:
-                _merged(exits, [self._shifted(state, loop, back=False) for state in states])
+                _merge(exits, [self._shifted(state, loop, back=False) for state in states])
             copy += 1
             if copy == len(loop.copies):
                 if loop.back_to is None:
@@ -283,7 +283,7 @@ class Flow:
         return found
 
 
-def _grown(known: list[_State], states: Iterable[_State]) -> Iterator[_State]:
+def _merge(known: list[_State], states: Iterable[_State]) -> list[_State]:
     """Add states to those that are known, and give the ones that this changes."""
     changed = {}
     for state in states:
@@ -293,9 +293,4 @@ def _grown(known: list[_State], states: Iterable[_State]) -> Iterator[_State]:
             known.append(twin := state)
         if twin is state or twin.absorb(state):
             changed[id(twin)] = twin
-    return iter(changed.values())
-
-
-def _merged(known: list[_State], states: Iterable[_State]) -> list[_State]:
-    _grown(known, states)
-    return known
+    return list(changed.values())

@@ -11,7 +11,6 @@ from hotloop.ascend.proof.hazards import Kind, Rule
 from hotloop.ascend.pto import Op
 from hotloop.ascend.result import Decision, Fate
 from hotloop.ascend.thinning import schedule
-from hotloop.ascend.thinning.constraints import Edges
 from hotloop.ascend.thinning.judge import Pair
 from hotloop.ascend.thinning.optimiser import Optimiser
 from hotloop.ascend.thinning.runs import Run, is_vector_barrier
@@ -33,7 +32,8 @@ def decisions(done: Optimiser) -> tuple[list[Decision], int]:
     bound = 0
     for run in done.runs:
         pairs = done.bare(run, run.ops)
-        bound += _longest_chain(run, pairs)
+        # In any order, each link needs a barrier of its own unless flags come between.
+        bound += schedule.longest_chain(run.ops, ((pair, True) for pair in pairs if run.holds(pair)))
         for _, op in run.barriers:
             gaps = (without := run.without(op)).gaps
             own = [pair for pair in pairs if run.holds(pair) and not run.need(pair).is_met(gaps)]
@@ -123,11 +123,3 @@ def _kept(pairs: Sequence[Pair]) -> tuple[Fate, str]:
     return _reason(
         pair
     ), f"{'' if hazard.certain else 'possible '}{hazard.kind} between {lines}, on {hazard.bytes}"
-
-
-def _longest_chain(run: Run, pairs: Sequence[Pair]) -> int:
-    """The links in it. In any order, each needs a barrier of its own unless flags come between."""
-    edges: Edges = {op: {} for op in run.ops}
-    for pair in filter(run.holds, pairs):
-        edges[pair.b.op][pair.a.op] = 1
-    return max(schedule.levels(run.ops, edges).values(), default=0)

@@ -10,7 +10,6 @@ from hotloop.ascend.model.events import Access, Mode
 from hotloop.ascend.model.memory import overlap
 from hotloop.ascend.pto import Op
 from hotloop.ascend.thinning import schedule, webs
-from hotloop.ascend.thinning.constraints import Edges
 from hotloop.ascend.thinning.judge import Judge, Pair
 from hotloop.ascend.thinning.runs import Run
 from hotloop.ascend.thinning.webs import Web
@@ -74,10 +73,6 @@ def _meetings(pair: Pair, web_of: Mapping[Op, Web]) -> list[_Meeting]:
 
 
 def _depth(ops: Sequence[Op], links: Sequence[tuple[Pair, list[_Meeting]]], moved: Sequence[Web]) -> int:
-    edges: Edges = {op: {} for op in ops}
     gone = set(moved)
-    for pair, meetings in links:
-        if any(a is b or gone.isdisjoint((a, b)) for a, b in meetings):
-            step = pair.is_vector and not pair.follows_repeats
-            edges[pair.b.op][pair.a.op] = max(step, edges[pair.b.op].get(pair.a.op, 0))
-    return max(schedule.levels(ops, edges).values(), default=0)
+    left = (pair for pair, meetings in links if any(a is b or gone.isdisjoint((a, b)) for a, b in meetings))
+    return schedule.longest_chain(ops, ((pair, pair.is_vector and not pair.follows_repeats) for pair in left))

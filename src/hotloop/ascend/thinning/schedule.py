@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from hotloop.ascend.hardware import Pipe
 from hotloop.ascend.model.operands import makes_values
@@ -37,6 +37,14 @@ def levels(ops: Sequence[Op], edges: Edges, entering: Collection[Op] = ()) -> di
     for op in ops:
         found[op] = max([int(op in entering), *(found[before] + step for before, step in edges[op].items())])
     return found
+
+
+def longest_chain(ops: Sequence[Op], links: Iterable[tuple[Pair, bool]]) -> int:
+    """The most barriers along one chain of pairs. Each pair comes with whether it needs one."""
+    edges: Edges = {op: {} for op in ops}
+    for pair, step in links:
+        edges[pair.b.op][pair.a.op] = max(step, edges[pair.b.op].get(pair.a.op, 0))
+    return max(levels(ops, edges).values(), default=0)
 
 
 def _with_values(given: Constraints, order: Sequence[Op]) -> list[Op]:
