@@ -14,7 +14,7 @@ from hotloop.base.text import verbatim
 RUN_PTOAS = (
     "Run `ptoas --enable-insert-sync --emit-pto-ir` first, with `--pto-level=level3` if it has addresses."
 )
-_SYNC = effects.BARRIERS + effects.SETS + effects.WAITS
+_SYNC = effects.BARRIERS + effects.FLAGS
 
 
 @dataclass(frozen=True, slots=True)

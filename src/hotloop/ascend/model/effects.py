@@ -20,7 +20,9 @@ from hotloop.ascend.pto_fields import MemoryType
 BARRIERS = ("pto.barrier", "pto.barrier_sync")
 SETS = ("pto.set_flag", "pto.set_flag_dyn", "pto.record_event")
 WAITS = ("pto.wait_flag", "pto.wait_flag_dyn", "pto.wait_event")
-RESHAPE, REBINDS = "pto.set_validshape", ("pto.tassign", "pto.tpop")
+FLAGS = SETS + WAITS
+RESHAPE = "pto.set_validshape"
+HANDLE_CHANGES = (RESHAPE, "pto.tassign", "pto.tpop")
 
 _POINTERS = "Different pointer arguments do not overlap."
 _FIFO = "Each popped tile has a slot that no other tile overlaps, and that the FIFO's protocol guards."
@@ -65,14 +67,14 @@ class Effects:
             pipe = barrier_pipe(op)
             is_known = pipe is not None or fields.words(op) == ["PIPE_ALL"]
             return Barrier(op, pipe) if is_known else self.unknown(op, "its pipe is not known")
-        if op.name in SETS or op.name in WAITS:
+        if op.name in FLAGS:
             return self._flag(op)
         if op.name in hardware.OPS:
             return self._tile_op(op, hardware.OPS[op.name])
         if op.name in (RESHAPE, "pto.tassign") and op.operands and op.operands[0] in self.shared:
             if op.name != RESHAPE:
                 return self.unknown(op, "it moves a tile that goes by several names")
-            if candidates(self.scope.values.get(op.operands[0])):
+            if self.scope.buffers(op.operands[0]):
                 return None  # under each of those names, its valid shape is unknown from the start
         if op.name == RESHAPE and op.operands:
             valid = tuple(map(self.scope.integer, op.operands[1:]))
@@ -91,9 +93,7 @@ class Effects:
             return self._fifo(op)
         elif op.name in hardware.OTHER_CORES:
             self.assumptions[OTHER_CORES] = None
-            if not any(
-                isinstance(b, Tile) for name in op.operands for b in candidates(self.scope.values.get(name))
-            ):
+            if not any(isinstance(b, Tile) for name in op.operands for b in self.scope.buffers(name)):
                 return self.work(op, Pipe.S, Risk.STATEFUL, ())
         if op.name in hardware.SEVERAL_PIPES:
             return self.unknown(op, "it runs on several pipes")
@@ -216,7 +216,7 @@ class Effects:
         if op.name.startswith("pto.initialize"):
             sizes = fields.settings(op)
             slot_size, slots = (fields.integer(sizes.get(name, "")) for name in ("slot_size", "slot_num"))
-            for name in (name for name in op.operands if not candidates(self.scope.values.get(name))):
+            for name in (name for name in op.operands if not self.scope.buffers(name)):
                 low, high = integers.bounds(self.scope.integer(name))
                 self.scope.reserved.append((low, high + (slot_size or math.inf) * (slots or math.inf)))
         if op.name not in ("pto.tpush", "pto.tpop"):

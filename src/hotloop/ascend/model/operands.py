@@ -50,6 +50,10 @@ class Scope:
         value = self.values.get(text) if text.startswith("%") else fields.integer(text)
         return value if isinstance(value, int | integers.Linear) else self.unknown(text)
 
+    def buffers(self, name: str) -> tuple[Buffer, ...]:
+        """Those that a name may stand for."""
+        return candidates(self.values.get(name))
+
     def parameter(self, name: str, text: str) -> Value:
         kind = fields.memory_type(text) if "<" in text else None
         if not kind:
@@ -97,7 +101,7 @@ class Scope:
 
     def change(self, name: str, how: Callable[[Tile], Tile]) -> bool:
         """For the ops that alter a tile's handle. False if it is no tile."""
-        tiles = [how(buffer) for buffer in candidates(self.values.get(name)) if isinstance(buffer, Tile)]
+        tiles = [how(buffer) for buffer in self.buffers(name) if isinstance(buffer, Tile)]
         if tiles:
             self.values[name] = choice(tiles)
             self.reserved += (tile.footprint.hull for tile in tiles if tile.space == "vec" and not tile.root)
@@ -122,7 +126,7 @@ class Scope:
         if name == "constant":
             known = fields.integer(op.rest)
             return self.unknown(result) if known is None else known
-        if name == "select" and len(op.operands) == 3 and candidates(self.values.get(op.operands[1])):
+        if name == "select" and len(op.operands) == 3 and self.buffers(op.operands[1]):
             condition = self.integer(op.operands[0])
             options = [self.values.get(operand, self.unknown(operand)) for operand in op.operands[1:]]
             return options[not condition] if isinstance(condition, int) else self.either(result, options)
@@ -181,10 +185,7 @@ class Scope:
         return replace(first, address=integers.add(first.address, index, first.size))
 
     def alias(self, op: Op) -> Value | None:
-        kind, sources = (
-            fields.result_type(op),
-            candidates(self.values.get(op.operands[0])) if op.operands else (),
-        )
+        kind, sources = fields.result_type(op), self.buffers(op.operands[0]) if op.operands else ()
         if not kind or not sources or len(kind.valid) != len(kind.shape):
             return None
         keyed = dict(zip(("valid_row", "valid_col"), op.operands[1:], strict=False))
@@ -218,13 +219,13 @@ class Scope:
 
     def _views(self, op: Op) -> list[View]:
         """What the first operand may be, if that is always in global memory."""
-        found = candidates(self.values.get(op.operands[0])) if op.operands else ()
+        found = self.buffers(op.operands[0]) if op.operands else ()
         views = [buffer for buffer in found if isinstance(buffer, View)]
         return views if len(views) == len(found) else []
 
     def part(self, op: Op) -> Value | None:
         lists = [list(map(self.integer, items)) for items in fields.lists(op)]
-        sources = candidates(self.values.get(op.operands[0])) if op.operands else ()
+        sources = self.buffers(op.operands[0]) if op.operands else ()
         if len(lists) < 2 or (op.name == "memref.subview" and any(step != 1 for step in lists[-1])):
             return None
         offsets, sizes = lists[:2]

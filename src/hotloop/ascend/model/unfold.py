@@ -69,7 +69,7 @@ def cores(function: Op) -> list[str]:
 def _shared_names(function: Op) -> tuple[set[str], bool]:
     """The names that may stand for one handle, and whether any of them has its valid shape set."""
     ops = list(function.walk())
-    changes = [op for op in ops if op.name in (effects.RESHAPE, *effects.REBINDS) and op.operands]
+    changes = [op for op in ops if op.name in effects.HANDLE_CHANGES and op.operands]
     counts = Counter(op.operands[0] for op in changes)
     shared: set[str] = set()
     for op in ops if changes else ():
@@ -143,15 +143,11 @@ class _Unfolder:
             inside = list(op.walk())
             own = {name for inner in inside for name in inner.results}
             for inner in inside:
-                if (
-                    inner.name in (effects.RESHAPE, *effects.REBINDS)
-                    and inner.operands
-                    and inner.operands[0] not in own
-                ):
+                if inner.name in effects.HANDLE_CHANGES and inner.operands and inner.operands[0] not in own:
                     changed[inner.operands[0]] = (
                         changed.get(inner.operands[0]) or inner.name != effects.RESHAPE
                     )
-            self._inner[op] = any(inner.name in effects.SETS + effects.WAITS for inner in inside), changed
+            self._inner[op] = any(inner.name in effects.FLAGS for inner in inside), changed
         return self._inner[op]
 
     def _forget_changed(self, op: Op) -> None:
@@ -195,7 +191,7 @@ class _Unfolder:
         }
         works = self.effects.works[mark.works :]
         chosen = any(isinstance(access.value, Choice) for work in works for access in work.accesses)
-        has_open_ids = any(work.op.name in effects.SETS + effects.WAITS for work in works)
+        has_open_ids = any(work.op.name in effects.FLAGS for work in works)
         rotates = chosen or has_open_ids or any(not unknown.counts_trips for unknown in changing)
         is_short = least == most <= _MOST_TRIPS
         if (rotates or (changing and is_short)) and isinstance(step, int) and self._budget > 0:
@@ -282,8 +278,7 @@ class _Unfolder:
                     self.scope.depth -= 1
                     return None
                 carried = [
-                    self.scope.unknown("a carried value") if i in lost else value
-                    for i, value in enumerate(carried)
+                    self.scope.unknown(_CARRIED) if i in lost else value for i, value in enumerate(carried)
                 ]
                 head = carried
             trip = copy if copy < period else integers.add(copy - period, counter, period)
@@ -337,7 +332,7 @@ class _Unfolder:
             return (
                 old
                 if set(candidates(new)) <= set(candidates(old))
-                else self.scope.either("a carried value", [old, new])
+                else self.scope.either(_CARRIED, [old, new])
             )
         if (known := _places(old)) and (more := _places(new)):  # only valid shapes change from trip to trip
             is_wide = all(

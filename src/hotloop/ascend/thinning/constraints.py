@@ -55,7 +55,7 @@ def constraints(ops: Sequence[Op], judge: Judge, trial: Trial, *, repeats: bool)
 
 
 def _signals(ops: Sequence[Op]) -> Iterator[tuple[Op, Signal]]:
-    flags = [op for op in ops if op.name in effects.SETS + effects.WAITS]
+    flags = [op for op in ops if op.name in effects.FLAGS]
     has_fixed_ids = not any(op.operands for op in flags)
     for op in flags:
         pipes, sets = effects.flag_pipes(op), op.name in effects.SETS

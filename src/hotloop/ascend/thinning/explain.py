@@ -93,7 +93,7 @@ def _ordered_by_flags(done: Optimiser, barrier: Op) -> Pair | None:
 
     def pairs(kept: Op | None) -> list[Pair]:
         def stays(op: Op) -> bool:
-            is_own_flag = op.name in effects.SETS + effects.WAITS and effects.flag_pipes(op)[0] is Pipe.V
+            is_own_flag = op.name in effects.FLAGS and effects.flag_pipes(op)[0] is Pipe.V
             return op is kept or not (is_own_flag or done.dropped.get(op) is Fate.REDUNDANT)
 
         return done.judge.new_pairs({region: list(filter(stays, region.ops)) for region in done.order()})

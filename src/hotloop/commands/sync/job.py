@@ -156,5 +156,5 @@ def _counted(source: Source) -> FileCounts:
         vector_barriers=barriers,
         generated_vector_barriers=barriers * (source.arch != "a5"),
         other_barriers=sum(op.name in effects.BARRIERS for op in ops) - barriers,
-        flag_ops=sum(op.name in effects.SETS + effects.WAITS for op in ops),
+        flag_ops=sum(op.name in effects.FLAGS for op in ops),
     )
