@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import accumulate
 from operator import or_
 
@@ -83,9 +84,7 @@ def _may_meet(kernel: Kernel, spread: Callable[[int], int]) -> dict[Work, int]:
         starts, ends = [hull[0] for hull in by_start], [hull[1] for hull in by_end]
         started = [0, *accumulate((or_(*hulls[hull]) for hull in by_start), or_)]
         unended = [0, *accumulate((or_(*hulls[hull]) for hull in reversed(by_end)), or_)][::-1]
-        writers = 0
-        for _, written in hulls.values():
-            writers |= written
+        writers = reduce(or_, (written for _, written in hulls.values()))
         for low, high in hulls:
             near = started[bisect_left(starts, high)] & unended[bisect_right(ends, low)]
             found[key, (low, high)] = spread(near & writers), spread(near)

@@ -84,10 +84,9 @@ class _Reader:
 
     def again(self, files: Sequence[Path], file: str, part: int) -> Stats:
         forms = Forms(files)
-        for parts in (
-            parts for parts in forms.by_file.values() if parts[part:][:1] and parts[part].name == file
-        ):
-            return self._measure(parts[part], forms)
+        for parts in forms.by_file.values():
+            if part < len(parts) and parts[part].name == file:
+                return self._measure(parts[part], forms)
         raise HotloopError("changed during the scan", file=file)
 
     def _read(self, forms: Forms) -> tuple[dict[str, Any], bool]:

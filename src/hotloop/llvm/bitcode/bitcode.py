@@ -190,19 +190,11 @@ def _symbol(name: bytes, record: Record, lists: list[dict[str, str]]) -> Symbol:
     _, _, _, first, second, number, *rest = *record.operands, 0, 0, 0, 0
     linkage, text = _LINKAGES.get(number, "external"), name.decode(errors="replace")
     if record.code == Code.FUNCTION:
-        symbol = Symbol(
-            text,
-            "kernel" if first == KERNEL else "function",
-            linkage,
-            not second,
-            rest[3] == 1,
-            lists[rest[0]],
-        )
-    elif record.code == Code.VARIABLE:
-        symbol = Symbol(text, "variable", linkage, bool(second), rest[2] == 1, address_space=first >> 2)
-    else:
-        symbol = Symbol(text, "alias", linkage, True, rest[0] == 1)
-    return symbol
+        kind = "kernel" if first == KERNEL else "function"
+        return Symbol(text, kind, linkage, not second, rest[3] == 1, lists[rest[0]])
+    if record.code == Code.VARIABLE:
+        return Symbol(text, "variable", linkage, bool(second), rest[2] == 1, address_space=first >> 2)
+    return Symbol(text, "alias", linkage, True, rest[0] == 1)
 
 
 def _add_edges(record: Record, symbols: list[Symbol]) -> None:
