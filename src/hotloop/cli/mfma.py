@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import click
@@ -55,4 +54,4 @@ def mfma(
     with progress_bar() as progress:
         result = hotloop.mfma(file, progress=progress, **options)
     bug_report = report.for_bug_report(result, invocation(), everything=everything) if markdown else None
-    present(result, partial(report.for_terminal, everything=everything), as_json, html, bug_report)
+    present(result, report.for_terminal, as_json, html, bug_report, everything=everything)

@@ -221,6 +221,12 @@ class TestLds:
         assert [(each.name, each.address) for each in result.lds] == [("y", 0), ("x", 48), ("own", 1048)]
         assert [each.lds_bytes for each in result.kernels] == [1148, 40, 40]
 
+    def test_bitcode_comes_with_its_warning_beside_a_code_object(self, link, tmp_path):
+        modules = [declared("f"), kernel("k", "f")], [lds("x", 16), function("f", touch("x"))]
+        assert not link(*modules).warnings
+        [warning] = link(*modules, emit_bitcode=tmp_path / "bitcode").warnings
+        assert "fixed addresses" in warning
+
     def test_dynamic_lds_follows_the_static_of_every_kernel_that_shares_it(self, link, llvm):
         first = (
             declared("f"),

@@ -317,3 +317,14 @@ def test_assembly_is_refused(embedded, tmp_path):
     text = compiled(embedded, TRIPLE + "define amdgpu_kernel void @k() { ret void }")
     done = hotloop_command("mfma", write(tmp_path / "k.s", text))
     assert done.returncode == 2 and "needs LLVM IR or MIR" in done.stderr
+
+
+def test_a_page_is_never_abridged(attention, tmp_path):
+    short, full = (
+        hotloop_command(
+            "mfma", attention, "--no-experiments", "--html", tmp_path / f"{len(flags)}.html", *flags
+        )
+        for flags in ([], ["--all"])
+    )
+    assert short.stdout != full.stdout
+    assert (tmp_path / "0.html").read_text() == (tmp_path / "1.html").read_text()

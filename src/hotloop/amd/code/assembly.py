@@ -51,9 +51,9 @@ def includes_files(text: str) -> bool:
     return bool(_INCLUDE.search(text))
 
 
-def without_line_information(text: str) -> str:
-    """The same program, which is quicker to read."""
-    return _LINE_INFORMATION.sub("", text)
+def parse_without_lines(text: str) -> Program:
+    """For counting a compiler's output, which is quicker to read without its debug information."""
+    return parse(_LINE_INFORMATION.sub("", text))
 
 
 def without_places(text: str) -> str:

@@ -62,7 +62,7 @@ def link(
             outputs |= zip(_bitcode_paths(Path(emit_bitcode), program.nodes), build.bitcode(), strict=True)
             protect(paths, outputs)
         warnings = [f"{name} is undefined, so its callers may need anything." for name in program.undefined]
-        warnings += [_FIXED_LDS] * bool(outputs and build.lds)
+        about_bitcode = [_FIXED_LDS] if outputs and build.lds else []
         kernels: tuple[LinkedKernel, ...] = ()
         if out is not None:
             build = Build(program, found, chosen, cpu, workers, keep_all=False)
@@ -79,7 +79,7 @@ def link(
         kernels=kernels,
         lds=build.lds,
         reasons=reasons,
-        warnings=(*warnings, *(cluster.notes if cluster else ())),
+        warnings=(*warnings, *about_bitcode, *(cluster.notes if cluster else ())),
         files=tuple(map(str, outputs)),
         code_object=None if out is None else outputs[Path(out)],
     )

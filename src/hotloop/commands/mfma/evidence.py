@@ -91,7 +91,7 @@ def _traced(pipeline: Pipeline) -> Evidence:
         cpu=pipeline.subject.cpu,
         ir=pipeline.subject.module,
         pipeline=pipeline,
-        program=assembly.parse(assembly.without_line_information(text)),
+        program=assembly.parse_without_lines(text),
         llvm_explains=explains,
         commands=pipeline.commands(dumps),
     )

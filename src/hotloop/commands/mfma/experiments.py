@@ -59,7 +59,7 @@ class Laboratory:
                 text = self._pipeline.resume(str(module), (VERIFY,)).output
             except JobFailed as failure:
                 return Experiment(pinned=chosen, traffic=None, failure=failure.message)
-            program = assembly.parse(assembly.without_line_information(text.decode()))
+            program = assembly.parse_without_lines(text.decode())
             return Experiment(
                 pinned=chosen, traffic=traffic.by_function(program)[function.name], failure=None
             )

@@ -66,7 +66,7 @@ class Builder:
 
     @cached_property
     def direct_program(self) -> Program:
-        return assembly.parse(assembly.without_line_information(self.direct[0]))
+        return assembly.parse_without_lines(self.direct[0])
 
     @cached_property
     def diverges(self) -> bool:
@@ -153,11 +153,7 @@ class Builder:
 
     def figures(self, text: str) -> tuple[Figures, ...]:
         """Measure a build, provided that it has the interface of the direct compile."""
-        program = (
-            self.direct_program
-            if text is self.direct[0]
-            else assembly.parse(assembly.without_line_information(text))
-        )
+        program = self.direct_program if text is self.direct[0] else assembly.parse_without_lines(text)
         self._check_interface(program)
         kernels, others = metrics.measure(program)
         return tuple(map(ranking.figures, (*kernels, *others)))
