@@ -107,7 +107,9 @@ def _computes_with_addresses(function: Function, symbols: layout.Layout) -> bool
     code = function.instructions
     for index, each in enumerate(code):
         if each.mnemonic == "s_getpc_b64" and not any(_is_relative(i.text) for i in code[index : index + 4]):
-            return True
+            users = (later for later in code[index:] if later.reads & each.writes)
+            if not all(user.name.startswith("v_mov_b") for user in users):
+                return True
     texts = {each.text for each in code if each.address not in function.targets}
     # A kernel may have the name of a modifier, such as clamp.
     return bool(
@@ -192,13 +194,13 @@ class _Reader:
         self.layout.close()
 
     def fields(self, name: str) -> dict[str, int]:
-        """Of a descriptor. A compiler's count that depends on another module is left to the metadata."""
+        """Of a descriptor. What a compiler left open, such as another module's count, is left to the metadata."""
         values = {}
         for field, expression in self.descriptors[name].items():
             try:
                 values[field] = self.layout.value(expression)
             except HotloopError as error:
-                if f"{name}." not in expression.replace('"', ""):
+                if not (f"{name}." in expression.replace('"', "") or ".Lfunc_end" in expression):
                     raise NeedsAssembler(f"{expression} in a descriptor", None) from error
                 self.layout.problem = self.layout.problem or error
         return values
