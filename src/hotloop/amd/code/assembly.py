@@ -110,11 +110,9 @@ def _computes_with_addresses(function: Function, symbols: layout.Layout) -> bool
             users = (later for later in code[index:] if later.reads & each.writes)
             if not all(user.name.startswith("v_mov_b") for user in users):
                 return True
-    texts = {each.text for each in code if each.address not in function.targets}
-    # A kernel may have the name of a modifier, such as clamp.
-    return bool(
-        symbols.labels_in(" ".join(text for text in texts if not _is_relative(text))) - {function.name}
-    )
+    words = set(" ".join([each.text for each in code if each.address not in function.targets]).split())
+    labels = symbols.labels_in(" ".join([word for word in words if not _is_relative(word)]))
+    return bool(labels - {function.name})  # a kernel may have the name of a modifier, such as clamp
 
 
 def _is_relative(text: str) -> bool:
@@ -194,7 +192,7 @@ class _Reader:
         self.layout.close()
 
     def fields(self, name: str) -> dict[str, int]:
-        """Of a descriptor. What a compiler left open, such as another module's count, is left to the metadata."""
+        """Of a descriptor. What a compiler left open, such as a callee's count, is left to the metadata."""
         values = {}
         for field, expression in self.descriptors[name].items():
             try:

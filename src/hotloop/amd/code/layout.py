@@ -100,7 +100,7 @@ class Layout:
 
     def labels_in(self, text: str) -> set[str]:
         """The labels of code that some operands name, directly or through other symbols."""
-        given = set(_NAME.findall(text)) & {".", *self._labels, *self._definitions}
+        given = [n for n in _NAME.findall(text) if n == "." or n in self._labels or n in self._definitions]
         names = reachable(given, lambda name: _NAME.findall(self._definitions.get(name, "")))
         return {name for name in names if name == "." or self.code_label(name)}
 
