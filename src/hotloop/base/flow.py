@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from heapq import heappop, heappush
+from itertools import count
+
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
@@ -14,22 +17,25 @@ def solve(
     start: Mapping[Node, Fact],
     flow: Callable[[Node, Fact], Iterable[tuple[Node, Fact]]],
     join: Callable[[Fact, Fact], Fact],
+    rank: Callable[[Node], int] = lambda node: 0,
 ) -> dict[Node, Fact]:
     """The fact at each node that one reaches, with the nodes in breadth-first order.
 
     `flow` gives what a node passes on to others, so it also sets the direction. `join` merges a node's fact
-    with one that arrives, and must stop changing it after finitely many steps.
+    with one that arrives, and must stop changing it after finitely many steps. Of the nodes that are due, one
+    of the lowest `rank` goes first.
     """
-    facts, pending, queued = dict(start), deque(start), set(start)
+    facts, queued, turns = dict(start), set(start), count()
+    pending = sorted((rank(node), next(turns), node) for node in start)
     while pending:
-        queued.remove(node := pending.popleft())
+        queued.remove(node := heappop(pending)[-1])
         for other, fact in flow(node, facts[node]):
             if other in facts and (fact := join(facts[other], fact)) == facts[other]:
                 continue
             facts[other] = fact
             if other not in queued:
                 queued.add(other)
-                pending.append(other)
+                heappush(pending, (rank(other), next(turns), other))
     return facts
 
 
@@ -49,3 +55,17 @@ def reachable(roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]
     return list(
         solve(dict.fromkeys(roots), lambda node, _: ((n, None) for n in successors(node)), lambda *_: None)
     )
+
+
+def reverse_postorder(root: Node, successors: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """Each node comes before its successors, but for the edges that close a cycle."""
+    order, seen, stack = [], {root}, [(root, iter(successors(root)))]
+    while stack:
+        for other in stack[-1][1]:
+            if other not in seen:
+                seen.add(other)
+                stack.append((other, iter(successors(other))))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order[::-1]

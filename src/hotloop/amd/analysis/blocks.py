@@ -59,7 +59,7 @@ class Blocks:
         for each in (each for each in ends if each.address in function.targets):
             if (target := function.targets[each.address]) in index:
                 self.jumps[index[each.address]].add(index[target])
-            elif not _is_dead_end(program, function, target):
+            elif not is_dead_end(program, function, target):
                 self.unfollowed = each
         if not (computed := {each for each in ends if each.opcode.flow is Flow.COMPUTED}):
             return
@@ -81,7 +81,7 @@ class Blocks:
             self.unfollowed = min(lost, key=lambda each: each.address)
 
 
-def _is_dead_end(program: Program, function: Function, target: int) -> bool:
+def is_dead_end(program: Program, function: Function, target: int) -> bool:
     """LLVM leaves an unreachable block empty, at the end. Only padding or another function follows."""
     is_open = (
         f.instructions[0].address == target

@@ -48,13 +48,13 @@ class Tracer:
         self.starts = {
             f.instructions[0].address: f.name for f in program.functions.values() if f.instructions
         }
-        self._following = dict(pairwise([*program.code, PAST_THE_END]))
+        self.following = dict(pairwise([*program.code, PAST_THE_END]))
         for last in (f.instructions[-1] for f in program.functions.values() if f.is_sized and f.instructions):
             # A compiler leaves an unreachable block empty, so a branch too may come last.
             if may_end_function(last) or last.opcode.flow is Flow.BRANCH:
-                self._following.pop(last.address, None)
+                self.following.pop(last.address, None)
             else:
-                self._following[last.address] = PAST_THE_END
+                self.following[last.address] = PAST_THE_END
         self._preloading = {kernel.address: kernel.start for kernel in program.kernels}
         calls = (each for each in program.code.values() if each.opcode.flow is Flow.CALL)
         self.links = {
@@ -107,15 +107,15 @@ class Tracer:
             if (
                 opcode.flow not in (Flow.NEXT, Flow.CALL)
                 or opcode is opcodes.UNKNOWN
-                or address not in self._following
+                or address not in self.following
             ):
                 return
-            address = self._following[address]
+            address = self.following[address]
 
     def _successors(self, last: Instruction, state: State) -> Iterator[int]:
         flow = last.opcode.flow
-        if flow is Flow.BRANCH and last.address in self._following:
-            yield self._following[last.address]
+        if flow is Flow.BRANCH and last.address in self.following:
+            yield self.following[last.address]
         if flow in (Flow.BRANCH, Flow.JUMP, Flow.COMPUTED) and isinstance(
             to := self.destination(last, state), int
         ):

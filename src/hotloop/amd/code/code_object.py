@@ -24,6 +24,7 @@ from hotloop.base.errors import HotloopError
 # R_AMDGPU_ABS64 and R_AMDGPU_RELATIVE64, which are all that a loader applies.
 _POINTERS = (3, 13)
 _OS_ABI, _HSA = 7, 64  # a byte of the header, and its value
+_XNACK = {2: False, 3: True}  # by two bits of the header's flags
 
 
 class CodeObject:
@@ -59,7 +60,7 @@ class CodeObject:
             )
         fixed = frozenset(at for at in self._pointers if not any(at in span for span in self._variables))
         image = Image(self._loaded, expressions.constant, self._pointers, fixed)
-        return Program(self.cpu, self._is_versioned, tuple(kernels), functions, image, code.source_paths)
+        return Program(self.cpu, self._is_versioned, tuple(kernels), functions, image, code.source_paths, xnack=self._xnack)
 
     def _functions(self, code: listing.Listing) -> Iterator[Function]:
         """Each reaches to the end of its symbol, or else to the next. Other code is named by its address."""
@@ -112,6 +113,7 @@ class CodeObject:
             raise HotloopError("is not a code object for HSA of version 3 or later")
         self.cpu = BY_ELF_NUMBER.get(number := elf["e_flags"] & 0xFF, f"number {number:#x} in the ELF header")
         self._facts = processor(self.cpu)
+        self._xnack = _XNACK.get(elf["e_flags"] >> 8 & 3) if self.version > 3 else None
         for section in elf.iter_sections():
             start, size, flags = section["sh_addr"], section["sh_size"], section["sh_flags"]
             if section.compressed and not section.name.startswith(".debug"):

@@ -91,6 +91,7 @@ class Program:
     source_paths: Mapping[str, str] = field(default_factory=dict)  # by the name in a `SourceLine`
     estimated: tuple[str, ...] = ()  # the kernels' resources that the input does not state
     has_stand_ins: bool = False  # it computes with distances in its code, which assembly does not show
+    xnack: bool | None = None  # whether memory instructions may be replayed; None if it runs either way
 
     @cached_property
     def code(self) -> dict[int, Instruction]:
@@ -124,6 +125,10 @@ class Target(NamedTuple):
     @property
     def is_versioned(self) -> bool:
         return self.triple.startswith("amdgpu")
+
+    @property
+    def xnack(self) -> bool | None:
+        return next((each == "+xnack" for each in self.features if each[1:] == "xnack"), None)
 
 
 def target(target_id: str) -> Target:

@@ -21,13 +21,22 @@ class Code:
         functions = program.functions.values()
         self.function = {each.address: f.name for f in functions for each in f.instructions}
         self.following = {a.address: b.address for f in functions for a, b in pairwise(f.instructions)}
-        self.wait_states: dict[tuple[Op, Op], hazards.Rule] = {}
+        self._needs: dict[tuple[Op, Op], tuple[int, int]] = {}
         self._moved: dict[Instruction, Op] = {}
 
     def decoded(self, address: int) -> Op:
         if address not in self.ops:
             self.ops[address] = decode(self.program.code[address], self.program)
         return self.ops[address]
+
+    def needed(self, first: Op, second: Op) -> tuple[int, int]:
+        """The wait states between two instructions, and the registers that need them."""
+        if (first, second) not in self._needs:
+            needs = hazards.needed(first.instruction, second.instruction, self.program.cpu)
+            self._needs[first, second] = max(
+                ((states, shared) for states, shared, rule in needs if not rule.is_disputed), default=(0, 0)
+            )
+        return self._needs[first, second]
 
     def indexed(self, address: int, m0: int) -> Op:
         """An instruction after s_set_gpr_idx_on, with its vector registers moved as M0 says."""

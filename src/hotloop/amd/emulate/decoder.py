@@ -45,7 +45,6 @@ class Decoder:
         self.is_cdna4 = program.cpu == "gfx950"
         self.values = instruction.operands
         self.lanes_read: Lanes = lambda waves: waves.lanes
-        self.wait_states = 1
         self._modifiers = dict(instruction.effects.modifiers)
         self._unused = set(range(len(self.values)))
 
@@ -56,10 +55,8 @@ class Decoder:
         if self.name.startswith("s_") and (instruction.reads | instruction.writes) & VECTOR:
             raise Unsupported("with a vector register")
         queue = instruction.counters[0] if instruction.ends_in_order else None
-        reach, exposed = hazards.reach(instruction, self.cpu), hazards.exposed(instruction)
-        return Op(
-            instruction, step, self.lanes_read, instruction.effects, queue, self.wait_states, reach, exposed
-        )
+        states, exposure = hazards.wait_states(instruction, self.evaluate), hazards.exposure(instruction, self.cpu)
+        return Op(instruction, step, self.lanes_read, instruction.effects, queue, states, exposure)
 
     def whole_text(self) -> str:
         """Of an instruction whose operands follow no common pattern."""

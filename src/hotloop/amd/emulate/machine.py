@@ -140,15 +140,11 @@ class Machine:
             waves.counters.wait(load.counter, count)  # so that one missing wait is one fault
 
     def _check_wait_states(self, waves: Waves, op: Op) -> None:
-        known, now, touches = self.code.wait_states, waves.clock, op.effects.reads | op.effects.writes
-        waves.recent = [(first, time) for first, time in waves.recent if now - time < first.reach]
+        now, touches = waves.clock, op.effects.reads | op.effects.writes
+        waves.recent = [(first, time) for first, time in waves.recent if now - time < first.exposure.reach]
         for first, time in waves.recent:
-            if first.exposed & touches:
-                if (first, op) not in known:
-                    known[first, op] = hazards.needed(
-                        first.instruction, op.instruction, self.code.program.cpu
-                    )
-                needed, shared = known[first, op]
+            if first.exposure.registers & touches:
+                needed, shared = self.code.needed(first, op)
                 if needed > now - time:
                     message = (
                         f"needs {needed} wait state{'s' * (needed > 1)} after the {first.instruction.name} "
@@ -157,7 +153,7 @@ class Machine:
                     self.fault(waves.at, FaultKind.WAIT_STATES, message)
                     waves.clock = max(waves.clock, time + needed)  # so that one missing nop is one fault
         waves.clock += op.wait_states
-        if op.reach:
+        if op.exposure.reach:
             waves.recent.append((op, waves.clock))
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from hotloop.amd.isa.hazards import Exposure
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -29,5 +31,4 @@ class Op:
     effects: Effects
     queue: Counter | None  # in which it ends in order
     wait_states: int  # that it counts for
-    reach: int  # the most wait states that another needs after it
-    exposed: int  # the registers for which one may need them
+    exposure: Exposure

@@ -28,11 +28,6 @@ def _plain(result: int | None = None) -> Family:
     return decode
 
 
-def _nop(decoder: Decoder) -> Step:
-    decoder.wait_states = decoder.evaluate(decoder.text(0)) % 16 + 1
-    return lambda waves: None
-
-
 def _wait(decoder: Decoder) -> Step:
     text = decoder.whole_text()
     if not {name.removesuffix("_sat") for name in operands.calls(text)} <= {*Counter, "expcnt"}:
@@ -150,8 +145,7 @@ def _relative_move(indexes_source: bool, size: int, decoder: Decoder) -> Step:
 
 
 TABLE: dict[str, Family] = {
-    "s_nop": _nop,
-    "v_nop": _plain(),
+    **dict.fromkeys(("s_nop", "v_nop"), _plain()),
     "s_waitcnt": _wait,
     "s_barrier": _plain(BARRIER),
     "s_endpgm": _plain(END),
