@@ -18,6 +18,8 @@ from .commands.doctor.job import Doctor as Doctor
 from .commands.doctor.job import doctor as doctor
 from .commands.link.job import link as link
 from .commands.link.result import Link as Link
+from .commands.lint.job import lint as lint
+from .commands.lint.result import Lint as Lint
 from .commands.mfma.job import mfma as mfma
 from .commands.mfma.result import Audit as Audit
 from .commands.run.job import equiv as equiv

@@ -78,3 +78,8 @@ def encode(array: Array) -> bytes:
     stream = io.BytesIO()
     np.save(stream, array, allow_pickle=False)
     return stream.getvalue()
+
+
+def windows(array: Array, width: int) -> Array:
+    """Element `n` is the `width` elements from the `n`th on, so that one gather serves any alignment."""
+    return np.ndarray(array.size - width + 1, f"V{width * array.itemsize}", array, strides=(array.itemsize,))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Mapping
 from heapq import heappop, heappush
 from itertools import count
-
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 Node = TypeVar("Node")

@@ -1,4 +1,4 @@
-"""`run` and `equiv`."""
+"""`lint`, `run` and `equiv`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,17 @@ from typing import Any
 import click
 
 import hotloop
-from hotloop.cli.common import Command, Exit, mcpu_option, present, stacked, toolchain_option
+from hotloop.cli.common import (
+    Command,
+    Exit,
+    compile_options,
+    dynamic_lds_option,
+    html_option,
+    mcpu_option,
+    present,
+    stacked,
+    toolchain_option,
+)
 
 _launch_options = stacked(
     click.option(
@@ -28,6 +38,43 @@ _launch_options = stacked(
     toolchain_option,
     mcpu_option,
 )
+
+
+def _sizes(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
+    return None if text is None else [click.INT(each, parameter, context) for each in text.split(",")]
+
+
+@click.command(cls=Command)
+@click.argument("file", type=click.Path())
+@click.option("--fix", is_flag=True, help="Add the waits and nops that assembly lacks. It needs -o.")
+@click.option("-o", "--out", type=click.Path(), metavar="FILE", help="Where the mended assembly goes.")
+@click.option("--kernel", multiple=True, metavar="NAME", help="Check only this kernel. It may be repeated.")
+@click.option("--block", callback=_sizes, metavar="X[,Y[,Z]]", help="The shape of the work-group.")
+@click.option("--strict", is_flag=True, help="Also obey the rules on which AMD's guides and LLVM disagree.")
+@click.option("--all", "everything", is_flag=True, help="List every finding and warning, not the first few.")
+@dynamic_lds_option
+@html_option
+@compile_options
+def lint(file: str, fix: bool, everything: bool, html: str | None, as_json: bool, **options: Any) -> None:
+    """Find missing waits, nops and barriers.
+
+    It checks every path of a gfx90a, gfx942 or gfx950 kernel, with no launch. FILE is assembly, a code
+    object, LLVM IR, or a folder such as Triton's cache. Exits with 1 on a hazard, and with 3 if it cannot
+    decide.
+
+    \b
+    Example:
+      hotloop lint kernel.amdgcn --fix -o mended.amdgcn
+    """
+    from hotloop.commands.lint.report import of_lint
+    from hotloop.report.progress import progress_bar
+
+    if fix != (options["out"] is not None):
+        raise click.UsageError("--fix and -o go together.")
+    with progress_bar("checking") as progress:
+        result = hotloop.lint(file, progress=progress, **options)
+    present(result, of_lint, as_json, html, everything=everything)
+    raise SystemExit({"clean": 0, "undecided": Exit.UNDECIDED}.get(result.verdict, Exit.FINDING))
 
 
 @click.command(cls=Command)

@@ -81,6 +81,13 @@ scheduler_option = click.option(
 html_option = click.option(
     "--html", type=click.Path(), metavar="FILE", help="Also write a page with pictures."
 )
+dynamic_lds_option = click.option(
+    "--dynamic-lds",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="BYTES",
+    help="LDS that is asked for at launch, as all of Triton's is.",
+)
 markdown_option = click.option("--markdown", is_flag=True, help="Print text for an upstream bug report.")
 
 

@@ -11,19 +11,13 @@ from hotloop.cli.common import (
     Command,
     Exit,
     compile_options,
+    dynamic_lds_option,
     html_option,
     jobs_option,
     present,
     toolchain_option,
 )
 
-_dynamic_lds = click.option(
-    "--dynamic-lds",
-    type=click.IntRange(min=0),
-    default=0,
-    metavar="BYTES",
-    help="LDS that is asked for at launch, as all of Triton's is.",
-)
 _everything = click.option(
     "--all", "everything", is_flag=True, help="List every opcode and source line, not the first few."
 )
@@ -32,7 +26,7 @@ _everything = click.option(
 @click.command(cls=Command)
 @click.argument("file", type=click.Path())
 @_everything
-@_dynamic_lds
+@dynamic_lds_option
 @html_option
 @compile_options
 def stats(file: str, everything: bool, html: str | None, as_json: bool, **options: Any) -> None:
@@ -86,7 +80,7 @@ def scan(everything: bool, html: str | None, as_json: bool, **options: Any) -> N
     "Alone, it means scratch_bytes, occupancy, loop_scratch_ops and loop_moves.",
 )
 @_everything
-@_dynamic_lds
+@dynamic_lds_option
 @html_option
 @compile_options
 def diff(a: str, b: str, everything: bool, html: str | None, as_json: bool, **options: Any) -> None:

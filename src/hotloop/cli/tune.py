@@ -100,7 +100,8 @@ def tune(
         with progress_bar() as progress:
             many = hotloop.tune_folder(file, out, top=top, progress=progress, **options)
         present(many, of_folder, as_json, html)
-        context.exit(Exit.INTERRUPTED if many.interrupted else Exit.BAD_INPUT if many.failed else 0)
+        status = Exit.FINDING if any(tuning.lint == "hazard" for tuning in many.tunings) else 0
+        context.exit(Exit.INTERRUPTED if many.interrupted else Exit.BAD_INPUT if many.failed else status)
     if top is not None:
         raise click.UsageError("--top is for a folder of several kernels.")
     if recipe is not None:
@@ -116,6 +117,8 @@ def tune(
     else:
         result = _search(file, out, **options)
     _conclude(result, as_json, html)
+    if recipe is None and result.lint == "hazard":
+        context.exit(Exit.FINDING)
 
 
 @click.command(cls=Command)

@@ -18,12 +18,13 @@ from hotloop.commands.tune import output, recipe
 from hotloop.commands.tune.ranking import total
 from hotloop.commands.tune.recipe import Recipe
 from hotloop.commands.tune.replay import rebuild
-from hotloop.commands.tune.result import Build
+from hotloop.commands.tune.result import Tuning
 from hotloop.llvm.toolchain.triton_cache import APPLIED
 from hotloop.triton_plugin import host
 
 Stage = Callable[[Any, dict[str, Any]], Any]
-_STALE, _RETRY = "hotloop_warning", "hotloop_retry"  # in a compiled kernel's metadata
+# In a compiled kernel's metadata.
+_STALE, _RETRY, _HAZARD = "hotloop_warning", "hotloop_retry", "hotloop_hazard"
 _AGAIN = "Run `hotloop tune` on it again."
 _installed: list[Recipes] = []
 
@@ -100,6 +101,8 @@ class Recipes:
                 name in r.kernels for r in self._recipes.values()
             ):
                 _warn(f"{name} does not get its recipe: another hook has replaced this one, or its stage.")
+        if self._is_active and (hazard := metadata.get(_HAZARD)):
+            _warn(hazard)
         if self._listener:
             self._listener(**event)
 
@@ -129,7 +132,7 @@ class _Compile:
             return stock
         inputs = {stage: content.identify(text.encode(), name) for stage, text in self._inputs.items()}
         reasons: list[str] = []
-        builds: dict[Path, Build] = {}
+        builds: dict[Path, Tuning] = {}
         for file, wanted in named.items():
             ir = inputs.get(wanted.stage)
             if not (ir and wanted.is_for(ir)):
@@ -147,11 +150,13 @@ class _Compile:
         if not builds:
             metadata |= {_STALE: reasons[0]} if reasons else {}
             return stock
-        file = min(builds, key=lambda file: total(builds[file].functions, "cost"))
+        file = min(builds, key=lambda file: total(builds[file].best.functions, "cost"))
         metadata[APPLIED] = str(file)
+        if builds[file].lint == "hazard":
+            metadata[_HAZARD] = f"{file}: {builds[file].hazards[0]}"
         if host.module("triton.knobs").amd.dump_amdgcn:  # Triton has printed its own
-            print(f"// -----// AMDGCN Dump, tuned by hotloop //----- //\n{builds[file].assembly}")
-        return builds[file].assembly
+            print(f"// -----// AMDGCN Dump, tuned by hotloop //----- //\n{builds[file].best.assembly}")
+        return builds[file].best.assembly
 
     def _mismatch(self, wanted: Recipe) -> str | None:
         made = wanted.cpu, wanted.fp_fusion, wanted.toolchain.kind, wanted.toolchain.version
@@ -163,11 +168,11 @@ class _Compile:
         )
 
 
-def _built(ir: Content, wanted: Recipe, file: Path, stock: str) -> Build:
+def _built(ir: Content, wanted: Recipe, file: Path, stock: str) -> Tuning:
     tuning = rebuild(ir, wanted, file, f"triton:{sys.executable}")
     if assembly.without_places(tuning.direct.assembly) != assembly.without_places(stock):
         raise HotloopError("starts from other code than Triton makes with these options and knobs")
-    return tuning.best
+    return tuning
 
 
 def _read(folder: Path) -> Iterator[tuple[Path, Recipe]]:

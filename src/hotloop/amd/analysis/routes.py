@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from hotloop.amd.isa import registers
-from hotloop.amd.isa.opcodes import Unit
-from hotloop.amd.isa.registers import BANKS
-
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
@@ -15,10 +11,10 @@ from hotloop.amd.analysis import values
 from hotloop.amd.analysis.blocks import is_dead_end
 from hotloop.amd.code.kernel import Kernel
 from hotloop.amd.code.program import Function, Program
-from hotloop.amd.isa import operands
+from hotloop.amd.isa import operands, registers
 from hotloop.amd.isa.instruction import Instruction
-from hotloop.amd.isa.opcodes import Flow, Trait
-from hotloop.amd.isa.registers import MODE
+from hotloop.amd.isa.opcodes import Flow, Trait, Unit
+from hotloop.amd.isa.registers import BANKS, MODE
 from hotloop.base import flow
 from hotloop.base.errors import Undecided
 
@@ -74,7 +70,8 @@ class Routes:
         found[root := _Place(None, -1)] = Block((), ()), starts
         number = {place: n for n, place in enumerate(flow.reverse_postorder(root, successors))}
         self.blocks = [
-            found[place][0]._replace(successors=tuple(number[to] for to in found[place][1])) for place in number
+            found[place][0]._replace(successors=tuple(number[to] for to in found[place][1]))
+            for place in number
         ]
 
     @cached_property
@@ -188,7 +185,9 @@ def _widened(instruction: Instruction, indexed: tuple[int, ...]) -> Instruction:
 
 
 def _unknown(destination: int | str | None) -> str:
-    return f"{destination}, which is not in this file" if destination else "an address that cannot be followed"
+    return (
+        f"{destination}, which is not in this file" if destination else "an address that cannot be followed"
+    )
 
 
 @lru_cache(maxsize=2)

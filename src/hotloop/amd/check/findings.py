@@ -46,8 +46,9 @@ class Wait(NamedTuple):
     counter: Counter
     most: int
 
-    def __str__(self) -> str:
-        return waitcnt({self.counter: self.most})
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return (waitcnt({self.counter: self.most}),)
 
 
 class Padding(NamedTuple):
@@ -60,8 +61,9 @@ class Padding(NamedTuple):
     def before(self) -> Instruction:
         return self.places[-1]
 
-    def __str__(self) -> str:
-        return "; ".join(nops(self.states))
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return tuple(nops(self.states))
 
 
 class Hazard(NamedTuple):
@@ -74,9 +76,14 @@ class Hazard(NamedTuple):
     source: str  # of the rule
     is_disputed: bool = False
 
+    def __str__(self) -> str:
+        return f"`{self.second.name}` {self.message}"
+
 
 def waitcnt(counts: Mapping[Counter, int]) -> str:
-    return " ".join(["s_waitcnt", *(f"{counter}({counts[counter]})" for counter in Counter if counter in counts)])
+    return " ".join(
+        ["s_waitcnt", *(f"{counter}({counts[counter]})" for counter in Counter if counter in counts)]
+    )
 
 
 def nops(states: int) -> list[str]:

@@ -1,8 +1,8 @@
 """The memory operations that may not have ended, on any path to an instruction.
 
-Vector memory operations end in order, and so do those on LDS. So one has ended once its counter is at most the
-number of younger ones. Scalar and flat operations end in any order, and only a count of zero covers them. A
-full counter holds the wave until an operation ends, which acts as a wait for one less than the most.
+Vector memory operations end in order, and so do those on LDS. So one has ended once its counter is at most
+the number of younger ones. Scalar and flat operations end in any order, and only a count of zero covers them.
+A full counter holds the wave until an operation ends, which acts as a wait for one less than the most.
 """
 
 from __future__ import annotations
@@ -47,6 +47,10 @@ class InFlight(Generic[Key]):
     def count_for(self, counter: Counter, flight: Flight) -> int:
         """The greatest count that waits for it."""
         return 0 if flight.serial is None else self._issued[counter] - flight.serial
+
+    def has_ended(self, counter: Counter, flight: Flight) -> bool:
+        """For one that is still in `flights`, which only a wait tidies."""
+        return self.count_for(counter, flight) >= MOST_IN_FLIGHT[counter]
 
     def wait(self, counts: Mapping[Counter, int]) -> None:
         self.flights = {

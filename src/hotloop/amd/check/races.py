@@ -1,7 +1,7 @@
 """Accesses to the same bytes of LDS that nothing orders.
 
-Two waves' accesses are ordered only by a barrier, and only if the earlier one has been waited for by then. So an
-access is present from one barrier to the next, and again after each barrier that it is still in flight at.
+Two waves' accesses are ordered only by a barrier, and only if the earlier one has been waited for by then. So
+an access is present from one barrier to the next, and again after each barrier that it is still in flight at.
 Within one wave, LDS instructions keep their order, but a load into LDS takes another road.
 """
 
@@ -20,7 +20,7 @@ from hotloop.amd.check.overlap import Overlap, Overlaps
 from hotloop.amd.isa import registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Counter, Unit
-from hotloop.amd.lanes.accesses import Access, writes_lds
+from hotloop.amd.lanes.accesses import Access
 from hotloop.amd.lanes.walk import Edge, Step, Walk
 from hotloop.base.flow import solve
 
@@ -44,9 +44,9 @@ class State(NamedTuple):
 
 
 class Races:
-    def __init__(self, routes: Routes, walk: Walk, waves: int) -> None:
+    def __init__(self, routes: Routes, walk: Walk) -> None:
         self._routes, self._walk = routes, walk
-        self.overlaps = Overlaps(waves)
+        self.overlaps = Overlaps(walk.waves)
         self.need_data: set[int] = set()  # writes that are harmless if their values are the same
         self._found: dict[int, list[Hazard | Gap]] = {}
         if walk.steps:
@@ -74,7 +74,7 @@ class Races:
             return issued._replace(is_old=True) if goes_back else issued
 
         alive = sum(group.waves for group in self._walk.steps[edge.step].place.groups)
-        flights: Flights[Issued] = {}
+        flights: dict[tuple[Counter, Issued], Flight] = {}
         for (counter, issued), flight in _of_waves({**others, **run.own.leaving(edge.way)}, alive).items():
             _keep(flights, (counter, aged(issued)), flight)
         block = self._routes.blocks[run.step.group.block]
@@ -105,7 +105,7 @@ class Races:
 
     def race(self, first: Presence, second: Presence, trail: Trail | None) -> Hazard | Gap | None:
         (a, a_waves, a_is_old), (b, b_waves, b_is_old) = first.issued, second.issued
-        writers = writes_lds(a.instruction) + writes_lds(b.instruction)
+        writers = a.writes + b.writes
         if not writers or (a.is_atomic and b.is_atomic):
             return None
         share_symbols = not (a_is_old or b_is_old)
@@ -113,7 +113,11 @@ class Races:
             a_wave, b_wave = overlap.waves
             if a_wave == b_wave or not (a_waves >> a_wave & b_waves >> b_wave & 1):
                 continue
-            if writers == 2 and not (a.is_atomic or b.is_atomic) and self._is_harmless(a, b, overlap, share_symbols):
+            if (
+                writers == 2
+                and not (a.is_atomic or b.is_atomic)
+                and self._is_harmless(a, b, overlap, share_symbols)
+            ):
                 continue
             if wait := first.wait or second.wait:
                 late = "that" if first.wait else "this"
@@ -122,7 +126,8 @@ class Races:
                 order = "with no s_barrier between"
             if overlap.doubt:
                 return _undecided(a, b, f"another wave, {order}", overlap.doubt)
-            message = f"in wave {b_wave} {_verb(b)} {_bytes(overlap)}, which wave {a_wave} {_verb(a)}, {order}"
+            other = f"`{a.instruction.name}` at {a.instruction.place} {_verb(a)} in wave {a_wave}"
+            message = f"{_verb(b)} {_bytes(overlap)} in wave {b_wave}, which {other}, {order}"
             return Hazard(Kind.LDS_RACE, a.instruction, b.instruction, message, trail, wait, _SOURCE)
         return None
 
@@ -151,13 +156,16 @@ class _Run:
         # By the barriers that were passed, and by whether it writes.
         self.windows: dict[tuple[int, bool], dict[Presence, Trail | None]] = defaultdict(dict)
         for (count, each), trail in present.items():
-            self.windows[count, writes_lds(each.issued.access.instruction)][each] = trail
+            self.windows[count, each.issued.access.writes][each] = trail
         self._waves: dict[int, int] = defaultdict(int)  # by the barriers that they have passed
         for wave in registers.members(step.group.waves):
             self._waves[step.place.barriers[wave]] |= 1 << wave
 
     def issue(self, instruction: Instruction) -> None:
-        issued = [Issued(access, self.step.group.waves) for access in self.step.accesses.get(instruction.address, ())]
+        issued = [
+            Issued(access, self.step.group.waves)
+            for access in self.step.accesses.get(instruction.address, ())
+        ]
         for each in issued:
             self._check_own(each)
             self._enter(Presence(each), None)
@@ -166,10 +174,12 @@ class _Run:
     def pass_barrier(self, barrier: Instruction) -> None:
         self._waves = {count + 1: waves for count, waves in self._waves.items()}
         for (counter, issued), flight in self.own.current().items():
-            self._enter(Presence(issued, Wait(barrier, counter, self.own.count_for(counter, flight))), flight.trail)
+            self._enter(
+                Presence(issued, Wait(barrier, counter, self.own.count_for(counter, flight))), flight.trail
+            )
 
     def _enter(self, presence: Presence, trail: Trail | None) -> None:
-        writes = writes_lds(presence.issued.access.instruction)
+        writes = presence.issued.access.writes
         for count, waves in self._waves.items():
             if waves & presence.issued.waves:
                 part = Presence(presence.issued._replace(waves=waves & presence.issued.waves), presence.wait)
@@ -179,22 +189,24 @@ class _Run:
 
     def _check(self, second: Presence, window: dict[Presence, Trail | None]) -> None:
         """After a race the check goes on as if it were mended, so that one missing barrier is one finding."""
-        has_barrier = False
-        for first, trail in reversed([*window.items()]):
+        has_barrier, access, meet = False, second.issued.access, self._races.overlaps.meet
+        for first in reversed([each for each in window if meet(each.issued.access, access)]):
             was_checked = first.wait and second.wait and first.wait.before == second.wait.before
-            is_gone = has_barrier and not first.wait and first != second
-            race = None if was_checked or is_gone else self._races.race(first, second, trail)
+            if was_checked or (has_barrier and not first.wait):
+                continue
+            race = self._races.race(first, second, window[first])
             self.found += [race] if race else []
-            if is_gone or (isinstance(race, Hazard) and first != second):
-                has_barrier |= not (first.wait or second.wait)
-                if not second.wait:
-                    del window[first]
+            if isinstance(race, Hazard) and first != second and not second.wait:
+                has_barrier |= not first.wait
+                del window[first]
+        for first in [each for each in window if not each.wait and each != second] if has_barrier else ():
+            del window[first]
 
     def _check_own(self, second: Issued) -> None:
         b, counts = second.access, dict[Counter, int]()
-        for (counter, first), flight in self.own.current().items():
+        for (counter, first), flight in self.own.flights.items():
             a = first.access
-            if a.loads_into_lds == b.loads_into_lds or not (writes_lds(a.instruction) or writes_lds(b.instruction)):
+            if a.loads_into_lds == b.loads_into_lds or self.own.has_ended(counter, flight):
                 continue
             overlaps = self._races.overlaps.between(a, b, share_symbols=not first.is_old)
             own = (o for o in overlaps if o.waves[0] == o.waves[1] and first.waves >> o.waves[0] & 1)
@@ -203,16 +215,30 @@ class _Run:
             elif overlap:
                 wait = Wait(b.instruction, counter, self.own.count_for(counter, flight))
                 counts[counter] = min(wait.most, counts.get(counter, wait.most))
-                message = f"{_verb(b)} {_bytes(overlap)} before the access that {_verb(a)} it has been waited for"
-                self.found.append(
-                    Hazard(Kind.WAITCNT, a.instruction, b.instruction, message, flight.trail, wait, in_flight.SOURCE)
+                message = (
+                    f"{_verb(b)} {_bytes(overlap)} before the `{a.instruction.name}` at "
+                    f"{a.instruction.place}, which {_verb(a)} it, has been waited for"
                 )
-        self.own.wait(counts)
+                self.found.append(
+                    Hazard(
+                        Kind.WAITCNT,
+                        a.instruction,
+                        b.instruction,
+                        message,
+                        flight.trail,
+                        wait,
+                        in_flight.SOURCE,
+                    )
+                )
+        if counts:
+            self.own.wait(counts)
 
 
 def _joined(old: State, new: State) -> State:
     is_more = not new.present.keys() <= old.present.keys()
-    return State(in_flight.joined(old.flights, new.flights), {**new.present, **old.present} if is_more else old.present)
+    return State(
+        in_flight.joined(old.flights, new.flights), {**new.present, **old.present} if is_more else old.present
+    )
 
 
 def _of_waves(flights: Flights[Issued], waves: int) -> Flights[Issued]:
@@ -230,7 +256,7 @@ def _keep(flights: dict[tuple[Counter, Issued], Flight], key: tuple[Counter, Iss
 
 
 def _verb(access: Access) -> str:
-    return "writes" if writes_lds(access.instruction) else "reads"
+    return "writes" if access.writes else "reads"
 
 
 def _bytes(overlap: Overlap) -> str:

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hotloop.amd.analysis.routes import Gap, Routes
+from hotloop.amd.analysis.routes import Block, Routes
 from hotloop.amd.check.findings import Hazard, Kind, Padding, Trail, extended
 from hotloop.amd.isa import hazards, registers
 from hotloop.amd.isa.hazards import Need
 from hotloop.amd.isa.instruction import Instruction
-from hotloop.amd.isa.opcodes import Unit
 from hotloop.amd.isa.registers import MODE
 
 
 class Pair(NamedTuple):
-    """Two instructions on one path, which would break a rule if the nops between them went."""
+    """Two instructions on one path, which would break a rule if the nops and waits between them went."""
 
     first: Instruction
     between: tuple[Instruction, ...]
@@ -28,10 +27,20 @@ class Pair(NamedTuple):
     def hazard(self) -> Hazard:
         states, shared, rule = self.need
         register = "" if shared == MODE.bits else f" ({registers.name(shared)})"
-        message = f"{rule.text}{register} after {self.states} of the {states} wait states that this needs"
+        message = (
+            f"{rule.text}{register}. That needs {states} wait state{'s' if states > 1 else ''} after the "
+            f"`{self.first.name}` at {self.first.place}, and it has {self.states}"
+        )
         remedy = Padding((*self.between, self.second), states - self.states)
         return Hazard(
-            Kind.WAIT_STATES, self.first, self.second, message, self.trail, remedy, rule.source, rule.is_disputed
+            Kind.WAIT_STATES,
+            self.first,
+            self.second,
+            message,
+            self.trail,
+            remedy,
+            rule.source,
+            rule.is_disputed,
         )
 
 
@@ -41,6 +50,27 @@ def pairs(routes: Routes) -> Iterator[Pair]:
         for index, first in enumerate(block.code):
             if hazards.exposure(first, routes.program.cpu).reach:
                 yield from _after(first, routes, touches, number, index + 1)
+    if routes.program.xnack is not False:
+        for block in routes.blocks:
+            yield from _in_clauses(block, routes)
+
+
+def _in_clauses(block: Block, routes: Routes) -> Iterator[Pair]:
+    """Each nop that ends a clause, and each place that lacks one."""
+    need = Need(1, MODE.bits, hazards.CLAUSE._replace(is_disputed=not routes.program.xnack))
+    clause: list[Instruction] = []
+    nops: tuple[Instruction, ...] = ()
+    for each in block.code:
+        if _is_filler(each):
+            nops += (each,)
+            continue
+        if clause and hazards.clause_kind(each) != hazards.clause_kind(clause[0]):
+            clause = []
+        if clause and (nops or hazards.spoils(clause, each)):
+            states = sum(hazards.wait_states(nop, routes.evaluate) for nop in nops)
+            yield Pair(clause[-1], nops, each, need, states, None)
+            clause = []
+        clause, nops = [*clause, each] if hazards.clause_kind(each) else [], ()
 
 
 def _after(
@@ -48,8 +78,10 @@ def _after(
 ) -> Iterator[Pair]:
     cpu = routes.program.cpu
     reach, exposed, _ = hazards.exposure(first, cpu)
-    # Each way on: its place, the instructions so far, those of them that are no s_nop, and their wait states.
-    ways: list[tuple[int, int, tuple[Instruction, ...], int, int, Trail | None]] = [(number, start, (), 0, 0, None)]
+    # Each way on: its place, the instructions so far, those of them that do work, and their wait states.
+    ways: list[tuple[int, int, tuple[Instruction, ...], int, int, Trail | None]] = [
+        (number, start, (), 0, 0, None)
+    ]
     while ways:
         number, start, between, others, states, trail = ways.pop()
         block = routes.blocks[number]
@@ -60,12 +92,14 @@ def _after(
                     if need.states > others:
                         yield Pair(first, between, second, need, states, trail)
             between += (second,)
-            if second.mnemonic == "s_nop":
-                states += hazards.wait_states(second, routes.evaluate)
-            else:
-                others, states = others + 1, states + 1
+            others += not _is_filler(second)
+            states += hazards.wait_states(second, routes.evaluate)
             if others >= reach:
                 break
         else:
             for way, to in enumerate(block.successors):
                 ways.append((to, 0, between, others, states, extended(trail, block, way)))
+
+
+def _is_filler(instruction: Instruction) -> bool:
+    return instruction.mnemonic in ("s_nop", "s_waitcnt")

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from functools import reduce
 from operator import or_
 
-from hotloop.amd.analysis.routes import Block, Gap, Routes
+from hotloop.amd.analysis.routes import Block, Routes
 from hotloop.amd.check import in_flight
 from hotloop.amd.check.findings import Hazard, Kind, Wait
 from hotloop.amd.check.in_flight import Flights, InFlight
 from hotloop.amd.isa import registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Counter, Unit
-from hotloop.amd.isa.registers import BANKS, VECTOR
 from hotloop.base.flow import solve
 
 
@@ -26,7 +25,8 @@ def check(routes: Routes) -> Iterator[Hazard]:
         found[number] = [*_run(routes, block, loads)]
         return [(to, loads.leaving(way)) for way, to in enumerate(block.successors)]
 
-    solve({0: {}}, flow, in_flight.joined, rank=int)
+    start: Flights[Instruction] = {}
+    solve({0: start}, flow, in_flight.joined, rank=int)
     for number in sorted(found):
         yield from found[number]
 
@@ -62,7 +62,7 @@ def _overtaken(user: Instruction, loads: InFlight[Instruction]) -> Iterator[Haza
         count = loads.count_for(counter, flight)
         if (read or overwritten) and count <= counts.get(counter, count):
             use = f"reads {registers.name(read)}" if read else f"overwrites {registers.name(overwritten)}"
-            message = f"{use} before the load into it has been waited for"
+            message = f"{use} before the `{load.name}` at {load.place} has been waited for"
             remedy, counts[counter] = Wait(user, counter, count), count
             worst[counter] = Hazard(Kind.WAITCNT, load, user, message, flight.trail, remedy, in_flight.SOURCE)
     loads.wait(counts)

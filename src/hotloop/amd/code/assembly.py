@@ -99,7 +99,17 @@ def parse(text: str, cpu: str | None = None) -> Program:
     if has_stand_ins := any(_computes_with_addresses(each, reader.layout) for each in functions.values()):
         reader.layout.problem = Undecided("computes with addresses of code", fix=layout.GIVE_CODE_OBJECT)
     image = Image(reader.layout.data, reader.layout.value)
-    return Program(cpu, named.is_versioned, tuple(kernels), functions, image, reader.paths, (), has_stand_ins, named.xnack)
+    return Program(
+        cpu,
+        named.is_versioned,
+        tuple(kernels),
+        functions,
+        image,
+        reader.paths,
+        (),
+        has_stand_ins,
+        named.xnack,
+    )
 
 
 def _computes_with_addresses(function: Function, symbols: layout.Layout) -> bool:

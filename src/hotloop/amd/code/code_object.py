@@ -60,7 +60,15 @@ class CodeObject:
             )
         fixed = frozenset(at for at in self._pointers if not any(at in span for span in self._variables))
         image = Image(self._loaded, expressions.constant, self._pointers, fixed)
-        return Program(self.cpu, self._is_versioned, tuple(kernels), functions, image, code.source_paths, xnack=self._xnack)
+        return Program(
+            self.cpu,
+            self._is_versioned,
+            tuple(kernels),
+            functions,
+            image,
+            code.source_paths,
+            xnack=self._xnack,
+        )
 
     def _functions(self, code: listing.Listing) -> Iterator[Function]:
         """Each reaches to the end of its symbol, or else to the next. Other code is named by its address."""

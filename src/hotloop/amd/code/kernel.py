@@ -56,6 +56,12 @@ class Kernel(NamedTuple):
         }
 
     @property
+    def required_shape(self) -> tuple[int, int, int] | None:
+        """Of its work-groups, if the metadata gives one."""
+        x, y, z = map(int, self.metadata.get(".reqd_workgroup_size", (0, 0, 0)))
+        return (x, y, z) if min(x, y, z) > 0 and x * y * z <= 1024 else None
+
+    @property
     def is_told_dynamic_lds_size(self) -> bool:
         return "hidden_dynamic_lds_size" in repr(self.metadata.get(".args"))
 

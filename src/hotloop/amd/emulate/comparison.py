@@ -30,7 +30,8 @@ def compare(launch: Launch, a: Run, b: Run, snr_db: float | None = None) -> Equi
     barriers = [run.executed.classes[Unit.BARRIER] for run in (a, b)]
     if a.finished and b.finished and barriers[0] != barriers[1]:
         warnings.append(
-            f"The builds pass {barriers[0]:,} and {barriers[1]:,} barriers. A missing one may not show here."
+            f"The builds pass {barriers[0]:,} and {barriers[1]:,} barriers. A missing one shows here only if "
+            "this launch has a race on LDS, and `hotloop lint` checks every path."
         )
     if a.faults or b.faults:
         verdict = Verdict.FAULTY

@@ -55,7 +55,10 @@ class Decoder:
         if self.name.startswith("s_") and (instruction.reads | instruction.writes) & VECTOR:
             raise Unsupported("with a vector register")
         queue = instruction.counters[0] if instruction.ends_in_order else None
-        states, exposure = hazards.wait_states(instruction, self.evaluate), hazards.exposure(instruction, self.cpu)
+        states, exposure = (
+            hazards.wait_states(instruction, self.evaluate),
+            hazards.exposure(instruction, self.cpu),
+        )
         return Op(instruction, step, self.lanes_read, instruction.effects, queue, states, exposure)
 
     def whole_text(self) -> str:

@@ -96,7 +96,7 @@ class Dispatch:
         scratch = (
             Scratch(declared, stack, count * LANES) if fields["enable_private_segment"] else Scratch(0, 0, 0)
         )
-        lds = Lds(fields["group_segment_fixed_size"], self._launch.lds_bytes)
+        lds = Lds(fields["group_segment_fixed_size"], self._launch.lds_bytes, count)
         waves = Waves(count, Flat(self.memory, lds, scratch), garbage)
         waves.at = self._kernel.start
         waves.set_mode(first_mode(fields))

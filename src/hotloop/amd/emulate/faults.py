@@ -10,6 +10,7 @@ class FaultKind(StrEnum):
     UNWRITTEN = "unwritten"
     WAITCNT = "waitcnt"
     WAIT_STATES = "wait-states"
+    LDS_RACE = "lds-race"
     REGISTERS = "registers"
     SCRATCH = "scratch"
     LDS = "lds"

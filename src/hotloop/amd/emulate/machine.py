@@ -9,7 +9,7 @@ from hotloop.amd.emulate.code import Code
 from hotloop.amd.emulate.faults import Fault, FaultKind, Stop, Unsupported
 from hotloop.amd.emulate.op import BARRIER, END, Op
 from hotloop.amd.emulate.waves import Diverged, Waves
-from hotloop.amd.isa import hazards, registers
+from hotloop.amd.isa import registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import VECTOR_UNITS
 from hotloop.amd.isa.registers import BANKS, Span
@@ -46,6 +46,7 @@ class Machine:
             except Diverged as split:
                 ready += waves.only(~split.like_the_first), waves.only(split.like_the_first)
             except Stop as stop:
+                self._report_races(waves)
                 self.fault(waves.at, stop.kind, str(stop))
                 return False
             except (Unsupported, HotloopError) as error:
@@ -54,6 +55,9 @@ class Machine:
                 ) from error
             if not ready:
                 ready, waiting = sorted(waiting, key=lambda each: -each.ids[0, 0]), []
+                self._report_races(waves)
+                for each in ready:
+                    each.pass_barrier()
         return True
 
     def fault(self, at: int, kind: FaultKind, message: str) -> None:
@@ -118,6 +122,20 @@ class Machine:
         to = op.step(waves)
         self._check_wait_states(waves, op)
         return to
+
+    def _report_races(self, waves: Waves) -> None:
+        for first, second, byte in waves.memory.lds.touches.settled():
+            other = self.code.program.code[first.at]
+            order = (
+                "which was not waited for before the s_barrier"
+                if first.is_from_before
+                else "no s_barrier stands between"
+            )
+            message = (
+                f"{second.use.name.lower()} byte {byte:,} of LDS in wave {second.wave}, which the "
+                f"{other.name} at {other.place} {first.use.name.lower()} in wave {first.wave}, and {order}"
+            )
+            self.fault(second.at, FaultKind.LDS_RACE, message)
 
     def _report_undeclared(self, at: int, touches: int) -> None:
         """Each register is reported once."""

@@ -10,7 +10,8 @@ import numpy as np
 
 from hotloop.amd.code.program import LOAD_ADDRESS
 from hotloop.amd.emulate.faults import FaultKind, Stop
-from hotloop.base.arrays import Array
+from hotloop.amd.emulate.races import Touches
+from hotloop.base.arrays import Array, windows
 
 _REGION = 36  # the bits of an address below those that say what it points into
 SHARED_BASE, PRIVATE_BASE = 2 << _REGION, 3 << _REGION  # the windows of flat addresses on LDS and scratch
@@ -39,9 +40,9 @@ class Bytes:
 
     def read(self, offsets: Array, width: int) -> tuple[Array, Array | None]:
         """The bytes at each offset, and their states unless all are written."""
-        data = _windows(self.data, width)[offsets].view(np.uint8).reshape(-1, width)
+        data = windows(self.data, width)[offsets].view(np.uint8).reshape(-1, width)
         if self.state is not None:
-            state = _windows(self.state, width)[offsets].view(np.uint8).reshape(-1, width)
+            state = windows(self.state, width)[offsets].view(np.uint8).reshape(-1, width)
             return data, state if state.any() else None
         if len(self.data) > self.size and offsets.max() + width > self.size:
             return data, (offsets[:, None] + np.arange(width) >= self.size).view(np.uint8)
@@ -49,20 +50,15 @@ class Bytes:
 
     def write(self, offsets: Array, data: Array) -> None:
         width = data.shape[1]
-        _windows(self.data, width)[offsets] = np.ascontiguousarray(data).view(f"V{width}")[:, 0]
+        windows(self.data, width)[offsets] = np.ascontiguousarray(data).view(f"V{width}")[:, 0]
         self.mark(offsets, width, State.WRITTEN)
         if self.state is None:
             self.stored = np.zeros(len(self.data), bool) if self.stored is None else self.stored
-            _windows(self.stored, width)[offsets] = np.void(b"\1" * width)
+            windows(self.stored, width)[offsets] = np.void(b"\1" * width)
 
     def mark(self, offsets: Array, width: int, state: State) -> None:
         if self.state is not None:
-            _windows(self.state, width)[offsets] = np.void(bytes([state]) * width)
-
-
-def _windows(data: Array, width: int) -> Array:
-    """Element `n` is the `width` bytes from offset `n`, so that one gather serves any alignment."""
-    return np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
+            windows(self.state, width)[offsets] = np.void(bytes([state]) * width)
 
 
 class Access(NamedTuple):
@@ -97,8 +93,9 @@ class Space(Protocol):
 
 
 class Lds:
-    def __init__(self, static: int, dynamic: int) -> None:
+    def __init__(self, static: int, dynamic: int, waves: int) -> None:
         self.bytes = Bytes("LDS", static + dynamic)
+        self.touches = Touches(waves, static + dynamic)
         self._sizes = f"the descriptor declares {static:,} bytes, and the launch's lds_bytes adds {dynamic:,}"
 
     def locate(self, access: Access) -> Iterator[Piece]:

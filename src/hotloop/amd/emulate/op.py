@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from hotloop.amd.isa.hazards import Exposure
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from hotloop.amd.isa.hazards import Exposure
 from hotloop.amd.isa.instruction import Effects, Instruction
 from hotloop.amd.isa.opcodes import Counter
 from hotloop.base.arrays import Array

@@ -13,10 +13,11 @@ import numpy as np
 from hotloop.amd.emulate.counters import Counters
 from hotloop.amd.emulate.faults import FaultKind, Unsupported
 from hotloop.amd.emulate.garbage import Garbage, Suspect
-from hotloop.amd.emulate.memory import Flat
+from hotloop.amd.emulate.memory import Bytes, Flat
 from hotloop.amd.emulate.op import Op
+from hotloop.amd.emulate.races import Touch, Use
 from hotloop.amd.isa import registers
-from hotloop.amd.isa.opcodes import Counter
+from hotloop.amd.isa.opcodes import Counter, Trait
 from hotloop.amd.isa.registers import EXEC, LANES, SCALARS, TOTAL, Span
 from hotloop.base.arrays import Array
 
@@ -40,6 +41,7 @@ class Waves:
         self.at = 0  # the address of the instruction
         self.op: Op
         self.counters = Counters()
+        self._touches: tuple[Touch, ...] = ()  # of the present instruction
         # Each instruction that may still need wait states, with its time.
         self.recent: list[tuple[Op, int]] = []
         self.clock = 0  # in wait states
@@ -85,7 +87,29 @@ class Waves:
     ) -> None:
         """Count the present instruction until it is waited for, and then call `finish`."""
         for counter in self.op.instruction.counters if counters is None else counters:
-            self.counters.issue(self.op, counter, finish)
+            self.counters.issue(self.op, counter, finish, self._touches)
+        self._touches = ()
+
+    def touch(self, home: Bytes, lanes: Array, offsets: Array, data: Array, *, is_store: bool) -> None:
+        """Note what the present instruction does to LDS."""
+        if home is self.memory.lds.bytes:
+            use = (
+                Use.UPDATES
+                if Trait.ATOMIC in self.op.effects.traits
+                else Use.WRITES
+                if is_store
+                else Use.READS
+            )
+            self.memory.lds.touches.add(touch := Touch(self.at, use, lanes // LANES, offsets, data))
+            self._touches += (touch,)
+
+    def pass_barrier(self) -> None:
+        """What they have not waited for may still happen after it."""
+        for at, use, waves, offsets, data in self.counters.touches():
+            if (own := np.isin(waves, self.ids[:, 0] // LANES)).any():
+                self.memory.lds.touches.add(
+                    Touch(at, use, waves[own], offsets[own], data[own]), is_from_before=True
+                )
 
     def scalars(self, span: Span) -> Array:
         """By wave, then by register."""

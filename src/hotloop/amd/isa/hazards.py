@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from hotloop.amd.isa import matrix, operands
@@ -200,7 +201,8 @@ RULES = (
     Rule("overwrites the data of a wide store with an SGPR offset", _WIDE_DATA,
          _of((Unit.VALU, Unit.MFMA), _writes), 1, "a gfx950, in llvm-project pull request 197267", _LATER),
 
-    Rule("addresses memory with an SGPR that a VALU wrote", _SETS_SGPR, _of(VECTOR_MEMORY, _inputs), 5, _GUIDE),
+    Rule("addresses memory with an SGPR that a VALU wrote", _SETS_SGPR, _of(VECTOR_MEMORY, _inputs),
+         5, _GUIDE),
     Rule("selects a lane by an SGPR that a VALU wrote", _SETS_SGPR,
          _having(Trait.LANE_ACCESS, _of(Unit.VALU, lambda each: _operand(each, 2))), 4, _GUIDE),
     Rule("reads a VCC that a VALU wrote", _SETS_SGPR, _named("v_div_fmas", _of(Unit.VALU, _inputs, VCC.bits)),
@@ -228,14 +230,15 @@ RULES = (
          1, _GUIDE, _LATER),
     Rule("reads a result that went into a part of its register", _having(Trait.PARTIAL_WRITE, _SETS_VGPR),
          _of((Unit.VALU, Unit.MFMA), _inputs), 1, _GUIDE, _LATER),
-    Rule("overwrites a result that went into a part of its register", _having(Trait.PARTIAL_WRITE, _SETS_VGPR),
-         _SETS_VGPR, 1, f"{_LLVM}; the ISA guides name only reads", _LATER, is_disputed=True),
+    Rule("overwrites a result that went into a part of its register",
+         _having(Trait.PARTIAL_WRITE, _SETS_VGPR), _SETS_VGPR, 1, f"{_LLVM}; the ISA guides name only reads",
+         _LATER, is_disputed=True),
     Rule("reads a transcendental's result", _having(Trait.TRANSCENDENTAL, _SETS_VGPR),
          _having(Trait.TRANSCENDENTAL, _VALU_READS, has=False), 1, _GUIDE, _LATER),
-    Rule("gives a VALU's result to an MFMA", _having(Trait.DOT, _SETS_VGPR, has=False), _of(Unit.MFMA, _inputs),
-         2, _MATRIX),
-    Rule("accesses memory with a VALU's result, right after an MFMA on f64", _SETS_VGPR, _of(_MEMORY, _inputs),
-         2, _LLVM, CPUS[:1], across=Trait.DGEMM),
+    Rule("gives a VALU's result to an MFMA", _having(Trait.DOT, _SETS_VGPR, has=False),
+         _of(Unit.MFMA, _inputs), 2, _MATRIX),
+    Rule("accesses memory with a VALU's result, right after an MFMA on f64", _SETS_VGPR,
+         _of(_MEMORY, _inputs), 2, _LLVM, CPUS[:1], across=Trait.DGEMM),
 
     Rule("multiplies a dot product's result", _DOT_RESULT, _having(Trait.DOT, _of(Unit.VALU, _factors)),
          3, _MATRIX),
@@ -245,30 +248,35 @@ RULES = (
     Rule("gives a dot product's result to an MFMA", _DOT_RESULT, _of(Unit.MFMA, _inputs),
          3, f"{_MATRIX}; LLVM asks for none", is_disputed=True),
 
-    Rule("adds to an MFMA's whole result", _RESULT, _ADDEND, lambda delays: delays.chain, _MATRIX,
+    Rule("adds to an MFMA's whole result", _RESULT, _ADDEND, lambda after: after.chain, _MATRIX,
          when=_is_chain),
     Rule("adds to an MFMA's result, with other registers or passes", _RESULT, _ADDEND,
-         lambda delays: delays.xdl_addend, _MATRIX, when=_is_xdl_overlap),
+         lambda after: after.xdl_addend, _MATRIX, when=_is_xdl_overlap),
     Rule("adds to an MFMA's result, with other registers or passes", _RESULT, _ADDEND,
-         lambda delays: delays.other_addend, _MATRIX,
+         lambda after: after.other_addend, _MATRIX,
          when=lambda first, second, cpu: _is_overlap(first, second, cpu) and not _is_xdl(second, cpu)),
     Rule("adds in f64 to a part of an MFMA's result", _having(Trait.DGEMM, _RESULT, has=False),
-         _having(Trait.DGEMM, _ADDEND), lambda delays: delays.other_addend + 1, _MATRIX, CPUS[:1], _is_overlap),
+         _having(Trait.DGEMM, _ADDEND), lambda after: after.other_addend + 1, _MATRIX, CPUS[:1], _is_overlap),
     Rule("adds in an XDL to a part of the result of an MFMA on f32",
-         _having(Trait.XDL | Trait.DGEMM, _RESULT, has=False), _ADDEND, lambda delays: delays.other_addend,
+         _having(Trait.XDL | Trait.DGEMM, _RESULT, has=False), _ADDEND, lambda after: after.other_addend,
          f"{_MATRIX}; LLVM asks for none", _LATER, _is_xdl_overlap, is_disputed=True),
-    Rule("multiplies an MFMA's result", _RESULT, _of(Unit.MFMA, _factors), lambda delays: delays.read, _MATRIX),
-    Rule("reads an MFMA's result", _RESULT, _VALU_READS, lambda delays: delays.read, _MATRIX),
-    Rule("gives an MFMA's result to memory", _RESULT, _of(_MEMORY, _inputs), lambda delays: delays.stored,
+    Rule("multiplies an MFMA's result", _RESULT, _of(Unit.MFMA, _factors), lambda after: after.read, _MATRIX),
+    Rule("reads an MFMA's result", _RESULT, _VALU_READS, lambda after: after.read, _MATRIX),
+    Rule("gives an MFMA's result to memory", _RESULT, _of(_MEMORY, _inputs), lambda after: after.stored,
          _MATRIX),
-    Rule("overwrites an MFMA's result", _RESULT, _SETS_VGPR, lambda delays: delays.overwritten, _MATRIX),
-    Rule("loads over an MFMA's result", _RESULT, _of(_MEMORY, _writes), lambda delays: delays.overwritten, _LLVM),
-    Rule("overwrites an MFMA's addend", _ADDEND, _SETS_VGPR, lambda delays: delays.addend_overwritten, _MATRIX),
-    Rule("loads over an MFMA's addend", _ADDEND, _of(_MEMORY, _writes), lambda delays: delays.addend_overwritten,
+    Rule("overwrites an MFMA's result", _RESULT, _SETS_VGPR, lambda after: after.overwritten, _MATRIX),
+    Rule("loads over an MFMA's result", _RESULT, _of(_MEMORY, _writes), lambda after: after.overwritten,
          _LLVM),
-    Rule("multiplies and adds in f64, right after an MFMA on f64", _having(Trait.DGEMM, _of(Unit.MFMA, _always)),
+    Rule("overwrites an MFMA's addend", _ADDEND, _SETS_VGPR, lambda after: after.addend_overwritten, _MATRIX),
+    Rule("loads over an MFMA's addend", _ADDEND, _of(_MEMORY, _writes),
+         lambda after: after.addend_overwritten, _LLVM),
+    Rule("multiplies and adds in f64, right after an MFMA on f64",
+         _having(Trait.DGEMM, _of(Unit.MFMA, _always)),
          _named("v_fma_f64 v_fmac_f64", _of(Unit.VALU, _always)), 2, _LLVM),
 )
+# It concerns a whole run of instructions, so `spoils` applies it. It is disputed unless the target is xnack+.
+CLAUSE = Rule("extends a run of memory instructions that could not be replayed after a page fault",
+              _of(VECTOR_MEMORY, _writes), _of(VECTOR_MEMORY, _inputs), 1, f"{_LLVM}, where XNACK may be on")
 # fmt: on
 
 
@@ -306,6 +314,26 @@ def needed(
             and (not rule.across or any(rule.across in each.effects.traits for each in between))
         ):
             yield Need(states, shared, rule)
+
+
+def clause_kind(instruction: Instruction) -> Unit | None:
+    """A clause is a run of scalar, or of vector, memory instructions. With XNACK a page fault replays it."""
+    return (
+        Unit.VMEM
+        if instruction.unit in VECTOR_MEMORY
+        else Unit.SMEM
+        if instruction.unit is Unit.SMEM
+        else None
+    )
+
+
+def spoils(clause: Sequence[Instruction], added: Instruction) -> bool:
+    """Whether the longer clause would overwrite one of its own sources, in registers or perhaps in memory."""
+    if not any(each.writes for each in clause):
+        return False
+    whole = *clause, added
+    overwritten = reduce(or_, map(_writes, whole)) & reduce(or_, map(_inputs, whole))
+    return bool(overwritten or added.effects.traits & (Trait.STORES | Trait.TO_LDS))
 
 
 @lru_cache(maxsize=50_000)

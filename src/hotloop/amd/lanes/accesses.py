@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from hotloop.amd.analysis.routes import Block, Routes
 from hotloop.amd.isa import mnemonics, registers
@@ -27,16 +28,23 @@ class Access:
     data: tuple[Value, ...]  # each word that it writes, if that was asked for
 
     @property
+    def key(self) -> Hashable:
+        """It is the same for two that do the same."""
+        values = self.address, self.lanes, *self.data
+        return self.instruction.address, *(each.identity.tobytes() + each.spread.tobytes() for each in values)
+
+    @cached_property
     def loads_into_lds(self) -> bool:
         return Trait.TO_LDS in self.instruction.effects.traits
 
-    @property
+    @cached_property
+    def writes(self) -> bool:
+        is_store = Trait.STORES in self.instruction.effects.traits
+        return self.loads_into_lds or (is_store and "store_lds" not in self.instruction.name)
+
+    @cached_property
     def is_atomic(self) -> bool:
         return Trait.ATOMIC in self.instruction.effects.traits
-
-
-def writes_lds(access: Instruction) -> bool:
-    return bool(access.effects.traits & (Trait.TO_LDS | Trait.STORES)) and "store_lds" not in access.name
 
 
 class Accesses:
@@ -75,7 +83,12 @@ class Accesses:
             if each.effects.inputs & M0.bits:
                 address = (address & known(0xFFFF)) + Value(4 * LANE * ("addtid" in each.name))
         elif each.name.startswith("flat_"):
-            spans = [(modifier("offset"), (8 if each.name.endswith(("x2", "64")) else 4) if "atomic" in each.name else width)]
+            spans = [
+                (
+                    modifier("offset"),
+                    (8 if each.name.endswith(("x2", "64")) else 4) if "atomic" in each.name else width,
+                )
+            ]
         else:  # the lanes' data lies side by side
             address = (address & known(0x3FFFF)) + Value((4 if width <= 4 else 16) * LANE)
             spans = [(modifier("offset"), max(width, 4))]
@@ -86,7 +99,9 @@ class Accesses:
 
 def _data(each: Instruction, index: int, size: int, state: Registers, when: Hashable) -> tuple[Value, ...]:
     if Trait.TO_LDS in each.effects.traits:
-        sources = [state.read(number, when).identity for number in registers.members(each.effects.inputs & ~M0.bits)]
+        sources = [
+            state.read(number, when).identity for number in registers.members(each.effects.inputs & ~M0.bits)
+        ]
         return tuple(opaque((when, word), *sources) for word in range(size // 4))
     named = each.effects.named[0 if "addtid" in each.name else 1 + index]
     words = (state.read(number, when) for number in registers.members(named))

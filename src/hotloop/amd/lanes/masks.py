@@ -1,7 +1,7 @@
 """Lane masks as Boolean formulas.
 
-After `if (c) ... else ...`, EXEC is `c | ~c`. No rule about single bits shows that this is every lane again, so
-each mask that is not known keeps its formula, as a binary decision diagram over other masks.
+After `if (c) ... else ...`, EXEC is `c | ~c`. No rule about single bits shows that this is every lane again,
+so each mask that is not known keeps its formula, as a binary decision diagram over other masks.
 """
 
 from __future__ import annotations
@@ -88,4 +88,8 @@ def _choice(condition: Formula, then: Formula, otherwise: Formula) -> Formula:
 
 
 def _masks_in(formula: Formula) -> set[int]:
-    return set() if isinstance(formula, bool) else reduce(operator.or_, map(_masks_in, formula[1:]), {formula[0]})
+    return (
+        set()
+        if isinstance(formula, bool)
+        else reduce(operator.or_, map(_masks_in, formula[1:]), {formula[0]})
+    )

@@ -22,7 +22,11 @@ class Spills:
 
     def may_be_private(self, access: Instruction) -> bool:
         """Whether each lane may see memory of its own."""
-        return access.unit is Unit.SCRATCH or access.name.startswith("flat_") or self._descriptor in access.operands
+        return (
+            access.unit is Unit.SCRATCH
+            or access.name.startswith("flat_")
+            or self._descriptor in access.operands
+        )
 
     def slots(self, access: Instruction) -> Span | None:
         """Those that it loads or stores whole."""

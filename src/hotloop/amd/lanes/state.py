@@ -60,7 +60,7 @@ class Registers:
         return Registers(self.masks, self.waves, {n: each for n, each in self.held.items() if live >> n & 1})
 
     def read(self, number: int, when: Hashable) -> Value:
-        """It is right for the active lanes. `when` tells this read from others of a register that is left out."""
+        """Right for the active lanes. `when` tells this read from others of a register that is left out."""
         held = self.held.get(number) or self.anything(number, when)
         return held.value if isinstance(held, Masked) and self.exec.is_within(held.mask) else _whole(held)
 
@@ -107,7 +107,9 @@ def _whole(held: Masked | Value) -> Value:
 def _is_same(a: Masked | Value, b: Masked | Value) -> bool:
     if isinstance(a, Masked) and isinstance(b, Masked):
         return a is b or (
-            a.mask.formulas == b.mask.formulas and a.value.equals(b.value) and _is_same(a.otherwise, b.otherwise)
+            a.mask.formulas == b.mask.formulas
+            and a.value.equals(b.value)
+            and _is_same(a.otherwise, b.otherwise)
         )
     return isinstance(a, Value) and isinstance(b, Value) and a.equals(b)
 
@@ -176,7 +178,9 @@ def _generalised(
     for (key, (old, new)), symbol in zip(changes.items(), pieces, strict=True):
         moved = (new - Value(old.number)).possible
         # A symbol that grows would otherwise take a trip for each bit.
-        spread = np.where((old.spread != 0) & (moved & ~old.spread != 0), upwards(old.spread | moved), old.spread | moved)
+        spread = np.where(
+            (old.spread != 0) & (moved & ~old.spread != 0), upwards(old.spread | moved), old.spread | moved
+        )
         general = Value(old.number, symbol.reshape(len(waves), -1), spread)
         values[key] = where((old.identity == new.identity) & (old.spread == new.spread), old, general)
     return values

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from hotloop.amd.emulate.garbage import Garbage
 from hotloop.amd.emulate.op import Op
 from hotloop.amd.emulate.semantics import decode
 from hotloop.amd.emulate.waves import Waves
-from hotloop.amd.isa import operands, registers
+from hotloop.amd.isa import opcodes, operands, registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Trait, Unit
 from hotloop.amd.isa.registers import EXEC, SCALARS, SCC, VECTOR, Span
@@ -76,7 +76,7 @@ _ARITHMETIC: dict[str, Callable[..., Value]] = {
     "v_lshl_add_u32 v_lshl_add_u64": lambda a, n, c: (a << n) + c,
     "v_add_lshl_u32": lambda a, b, n: a + b << n,
     "v_lshl_or_b32": lambda a, n, c: a << n | c,
-    **{f"s_lshl{n}_add_u32": lambda a, b, n=n: (a << known(n)) + b for n in range(1, 5)},  # type: ignore[misc]
+    **{f"s_lshl{n}_add_u32": lambda a, b, n=n: (a << known(n)) + b for n in range(1, 5)},
 }
 _ARITHMETIC = {name: function for names, function in _ARITHMETIC.items() for name in names.split()}
 _ON_MASKS: dict[str, Callable[[Masks, Value, Value], Value]] = {
@@ -107,7 +107,7 @@ class Transfer:
         self._ops: dict[tuple[str, str], Op | None] = {}
 
     def apply(self, each: Instruction, block: Block, state: Registers, when: Hashable) -> None:
-        """`when` tells this from every other time that the instruction runs, but for later trips of a loop."""
+        """`when` tells this from every other run of the instruction, except in later trips of a loop."""
         written, results = self._spills.writes(each), {}
         is_skipped = block.may_skip and each.mnemonic[0] != "s"
         if not (is_skipped or Trait.OPAQUE in each.effects.traits or self._routes.is_widened(each)):
@@ -141,8 +141,12 @@ class Transfer:
         if slots := self._spills.slots(each):
             data = next(bits for bits in each.effects.named if bits)
             ends = registers.members(data), registers.members(slots.bits)
-            return {to: sources.read(at) for to, at in zip(*(ends if each.writes else ends[::-1]), strict=False)}
-        is_shared = Trait.STORES in each.effects.traits or not each.effects.modifiers.keys().isdisjoint(_COHERENT)
+            return {
+                to: sources.read(at) for to, at in zip(*(ends if each.writes else ends[::-1]), strict=False)
+            }
+        is_shared = Trait.STORES in each.effects.traits or not each.effects.modifiers.keys().isdisjoint(
+            _COHERENT
+        )
         if is_shared or self._spills.may_be_private(each):
             return {}
         # Scalar loads are for memory that does not change.
@@ -150,7 +154,7 @@ class Transfer:
 
     def _computed(self, each: Instruction, sources: _Sources) -> Results:
         inputs, state, waves = sources.inputs, sources.state, self._waves
-        if each.unit is Unit.MFMA or (_crosses_lanes(each) and not state.exec.is_full):
+        if each.unit is Unit.MFMA or (sources.crosses_lanes and not state.exec.is_full):
             return {}
         for number, value in inputs.items():
             if not value.is_known and (number < SCALARS or (value.unknown * state.exec.flags.possible).any()):
@@ -164,7 +168,9 @@ class Transfer:
                 waves.vectors(Span(number))[...] = value.number
         op.step(waves)
         results = {
-            number: Value((waves.scalars(Span(number)) if number < SCALARS else waves.vectors(Span(number))[0]).copy())
+            number: Value(
+                (waves.scalars(Span(number)) if number < SCALARS else waves.vectors(Span(number))[0]).copy()
+            )
             for number in registers.members(each.writes)
         }
         if each.writes & EXEC.bits:
@@ -185,16 +191,21 @@ class _Sources:
 
     def __init__(self, instruction: Instruction, state: Registers, when: Hashable, routes: Routes) -> None:
         self.state, self.when = state, when
+        self.crosses_lanes = _crosses_lanes(instruction.mnemonic, instruction.effects.traits)
         self._instruction, self._program = instruction, routes.program
+        self._inputs: Results = {}
 
     @property
     def inputs(self) -> Results:
-        each = self._instruction
-        return {n: self.read(n) for n in registers.members(each.effects.inputs | each.reads & VECTOR)}
+        if not self._inputs:
+            effects = self._instruction.effects
+            self._inputs = {
+                n: self.read(n) for n in registers.members(effects.inputs | effects.reads & VECTOR)
+            }
+        return self._inputs
 
     def read(self, number: int) -> Value:
-        read = self.state.whole if _crosses_lanes(self._instruction) else self.state.read
-        return read(number, self.when)
+        return (self.state.whole if self.crosses_lanes else self.state.read)(number, self.when)
 
     def word(self, index: int, word: int = 0) -> Value:
         """Of an operand."""
@@ -206,10 +217,11 @@ class _Sources:
         return known(operands.signed(number, 16) if each.name.endswith("k_i32") else number >> 32 * word)
 
 
-def _crosses_lanes(each: Instruction) -> bool:
-    if each.unit is Unit.LDS:
-        return Trait.LOADS not in each.effects.traits or "_tr_" in each.name
-    return each.unit is Unit.MFMA or bool(each.effects.traits & (Trait.DPP | Trait.PERMLANE))
+@cache
+def _crosses_lanes(mnemonic: str, traits: Trait) -> bool:
+    if (unit := opcodes.opcode(mnemonic).unit) is Unit.LDS:
+        return Trait.LOADS not in traits or "_tr_" in mnemonic
+    return unit is Unit.MFMA or bool(traits & (Trait.DPP | Trait.PERMLANE))
 
 
 def _copied(each: Instruction, sources: _Sources) -> Results:
@@ -226,7 +238,9 @@ def _derived(each: Instruction, sources: _Sources) -> Results:
         return {}
     if name in _ARITHMETIC:
         roles = each.opcode.roles.ljust(len(each.operands), "r")
-        return {targets[0]: _ARITHMETIC[name](*(sources.word(n) for n, role in enumerate(roles) if role in "rx"))}
+        return {
+            targets[0]: _ARITHMETIC[name](*(sources.word(n) for n, role in enumerate(roles) if role in "rx"))
+        }
     if name == "v_cndmask_b32":
         return {targets[0]: chosen(flags_of(*_mask(each, sources)), sources.word(2), sources.word(1))}
     if name.startswith("s_cselect_b"):
@@ -252,7 +266,9 @@ def _by_truth_table(table: int, sources: Sequence[Value]) -> Value:
     """A bit is known where every row that the sources allow gives the same."""
     gives = [np.zeros((1, 1), np.uint32)] * 2
     for row in range(8):
-        allowed = (each.possible if row & bit else ~each.ones for each, bit in zip(sources, (4, 2, 1), strict=True))
+        allowed = (
+            each.possible if row & bit else ~each.ones for each, bit in zip(sources, (4, 2, 1), strict=True)
+        )
         gives[table >> row & 1] = gives[table >> row & 1] | reduce(operator.and_, allowed)
     symbol = fingerprint(table, *(each.identity for each in sources))
     return Value(gives[1] & ~gives[0], symbol, gives[0] & gives[1])
@@ -287,15 +303,21 @@ def _symbols(each: Instruction, sources: _Sources, when: Hashable) -> Results:
     ordered = [n for bits in effects.named for n in registers.members(bits) if n in inputs]
     identities = [inputs[n].identity for n in (*ordered, *sorted(inputs.keys() - ordered))]
     mixed = fingerprint((each.name, *spelling, *effects.modifiers.items(), when), *identities)
-    if _crosses_lanes(each):
-        mixed = fingerprint("lanes", folded(mixed), *(half.identity for half in sources.state.exec.halves), LANE)
+    if sources.crosses_lanes:
+        mixed = fingerprint(
+            "lanes", folded(mixed), *(half.identity for half in sources.state.exec.halves), LANE
+        )
     elif effects.masks or "mbcnt" in each.name or "addtid" in each.name or "div_fmas" in each.name:
         mixed = fingerprint("lanes", mixed, LANE)
     results = {}
     for word, number in enumerate(registers.members(each.writes)):
-        results[number] = opaque(word, folded(mixed) if number < SCALARS and each.unit is Unit.VALU else mixed)
+        results[number] = opaque(
+            word, folded(mixed) if number < SCALARS and each.unit is Unit.VALU else mixed
+        )
     if SCC.first in results:
         results[SCC.first] &= _ONE
     if each.counters and each.name.endswith(("ubyte", "ushort", "_u8", "_u16")):
-        results = {n: value & known(0xFF if each.name[-1] in "e8" else 0xFFFF) for n, value in results.items()}
+        results = {
+            n: value & known(0xFF if each.name[-1] in "e8" else 0xFFFF) for n, value in results.items()
+        }
     return results

@@ -1,9 +1,9 @@
 """What a register holds in each lane of each wave.
 
-A lane holds a known number plus a symbol, which stands for something that is not known, such as an argument. A
-symbol is a 64-bit hash of how it was computed, so lanes with the same symbol differ by just their numbers.
-Sums and products of symbols are those of their hashes, which makes `(x + 1) * 4` equal to `4 * x + 4`. For each
-symbol it is also known which of its bits can be set.
+A lane holds a known number plus a symbol, which stands for something that is not known, such as an argument.
+A symbol is a 64-bit hash of how it was computed, so lanes with the same symbol differ by just their numbers.
+Sums and products of symbols are those of their hashes, which makes `(x + 1) * 4` equal to `4 * x + 4`. For
+each symbol it is also known which of its bits can be set.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from hotloop.base.arrays import Array
 LANE = np.arange(LANES, dtype=np.uint32)[None, :]
 _NO_SYMBOL, _NO_BITS = np.zeros((1, 1), np.uint64), np.zeros((1, 1), np.uint32)
 _ALL_BITS = ~_NO_BITS
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_MIXER, _HALF, _ODD = (np.array([[each]], np.uint64) for each in (0x9E3779B97F4A7C15, 31, 1))
 
 
 class Value:
@@ -57,13 +57,10 @@ class Value:
     def possible(self) -> Array:
         return np.asarray(self.ones | self.unknown)
 
-    @cached_property
-    def digest(self) -> int:
-        """Of its known bits."""
-        return hash((self.ones.tobytes(), self.unknown.tobytes()))
-
     def equals(self, other: Value) -> bool:
-        return self is other or bool(((self.identity == other.identity) & (self.spread == other.spread)).all())
+        return self is other or bool(
+            ((self.identity == other.identity) & (self.spread == other.spread)).all()
+        )
 
     def of_lanes(self, lanes: Array) -> Value:
         """Each wave's value in one of its lanes."""
@@ -134,7 +131,7 @@ class Value:
 
 
 def known(number: int) -> Value:
-    return Value(np.full((1, 1), number % 2**32, np.uint32))
+    return Value(np.array([[number % 2**32]], np.uint32))
 
 
 def opaque(name: Hashable, *arguments: Array) -> Value:
@@ -160,11 +157,11 @@ def where(flags: Array, a: Value, b: Value) -> Value:
 
 
 def fingerprint(name: Hashable, *arguments: Array) -> Array:
-    mixed = np.full((1, 1), hash(name) % 2**64, np.uint64)
+    mixed = np.array([[hash(name) % 2**64]], np.uint64)
     for argument in arguments:
         mixed = (mixed ^ argument) * _MIXER
-        mixed ^= mixed >> np.uint64(29)
-    return np.asarray(mixed * _MIXER | np.uint64(1))
+        mixed ^= mixed >> _HALF
+    return np.asarray(mixed | _ODD)
 
 
 def folded(identities: Array) -> Array:

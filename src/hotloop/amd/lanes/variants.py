@@ -18,10 +18,12 @@ _BY_LOW_BITS = 24
 
 
 class Effort(NamedTuple):
-    """The variants that a place may have."""
+    """How closely a walk looks. Less effort can only leave more unknown."""
 
-    exact: int  # by every known value, which runs a loop of known length trip by trip
-    by_address: int  # by the values that addresses are made of, and by flags for branches
+    exact: int = 3  # variants of a place by every known value, which run a loop of known length trip by trip
+    by_address: int = 8  # by the values that addresses are made of, and by flags for branches
+    keeps_inactive_lanes: bool = False  # of a register that is written under a mask
+    with_data: frozenset[int] = frozenset()  # the addresses of the writes to LDS whose values are wanted
 
 
 class Variants:
@@ -41,14 +43,23 @@ class Variants:
             self._by_address[key] = for_addresses
             return "by address", key
         low_bits = frozenset(
-            (name, (value.ones & self._low_bits(name, value)).tobytes()) for name, value in for_addresses.items()
+            (name, (value.ones & self._low_bits(name, value)).tobytes())
+            for name, value in for_addresses.items()
         )
-        return ("by low bits", low_bits, flags) if _admits(self._by_low_bits, (low_bits, flags), _BY_LOW_BITS) else None
+        return (
+            ("by low bits", low_bits, flags)
+            if _admits(self._by_low_bits, (low_bits, flags), _BY_LOW_BITS)
+            else None
+        )
 
     def _low_bits(self, name: Hashable, value: Value) -> int:
         """Up to the second bit that varies, so that a counter's remainder by 2 or 4 stays known."""
-        first, *others = [each[name].ones for each in self._by_address.values() if name in each] or [value.ones]
-        varying = int(np.bitwise_or.reduce([np.bitwise_or.reduce(first ^ each, axis=None) for each in others] or [0]))
+        first, *others = [each[name].ones for each in self._by_address.values() if name in each] or [
+            value.ones
+        ]
+        varying = int(
+            np.bitwise_or.reduce([np.bitwise_or.reduce(first ^ each, axis=None) for each in others] or [0])
+        )
         return (4 * (varying & -varying) - 1) % 2**32
 
 
@@ -59,7 +70,7 @@ def _admits(keys: set[Hashable], key: Hashable, most: int) -> bool:
 
 
 def _digests(values: Values) -> Hashable:
-    return frozenset((name, value.digest) for name, value in values.items())
+    return frozenset((name, value.number.tobytes()) for name, value in values.items() if value.is_known)
 
 
 def _is_flag(value: Value) -> bool:

@@ -1,8 +1,8 @@
 """A work-group's ways through a kernel, with the LDS addresses of each lane on each of them.
 
 Waves go together until a branch that they are known to take differently, and join again afterwards. A branch
-on a value that is not known is taken both ways, by all the waves that test that same value. So two copies of a
-loop, each for some of the waves, end after the same trip.
+on a value that is not known is taken both ways, by all the waves that test that same value. So two copies of
+a loop, each for some of the waves, end after the same trip.
 """
 
 from __future__ import annotations
@@ -36,10 +36,13 @@ from hotloop.base.errors import Undecided
 from hotloop.base.loops import find_loops, innermost
 
 _MOST_BARRIERS_APART = 32
-_STEPS_FOR_EACH_BLOCK, _MORE_STEPS = 100, 5_000
+# A walk may follow this many instructions for each in the kernel, and some more. A step counts as ten.
+_WORK_FOR_EACH, _MORE_WORK, _WORK_OF_STEP = 10, 150_000, 10
 _USER_SGPRS = {
     "private_segment_buffer": 4,
-    **dict.fromkeys(("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id", "flat_scratch_init"), 2),
+    **dict.fromkeys(
+        ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id", "flat_scratch_init"), 2
+    ),
     "private_segment_size": 1,
     "kernarg_preload_length": 1,
 }
@@ -57,7 +60,13 @@ class Group(NamedTuple):
     block: int
     waves: int  # a bit for each
     region: Region | None = None
-    is_parked: bool = False  # it has run its block, and waits at a branch that is not known
+    # Set once it has run its block and waits at a branch that is not known. It is new each time, so that what
+    # the branch tests is not merged before other groups have come to test the same.
+    parked: int = 0
+
+    @property
+    def is_parked(self) -> bool:
+        return self.parked != 0
 
 
 class Place(NamedTuple):
@@ -86,11 +95,11 @@ Groups = dict[Group, Registers]
 
 
 class Walk:
-    def __init__(self, routes: Routes, ids: Array, active: Array, effort: Effort, with_data: frozenset[int]) -> None:
+    def __init__(self, routes: Routes, ids: Array, active: Array, effort: Effort) -> None:
         """`ids` is what v0 starts with and `active` is EXEC, both by wave and lane."""
-        self._routes, self._with_data = routes, with_data
+        self._routes, self._with_data = routes, effort.with_data
         self._accesses, spills = Accesses(routes), Spills(routes)
-        self._relevance = Relevance(routes, self._accesses, spills, with_data)
+        self._relevance = Relevance(routes, self._accesses, spills, effort)
         self._transfer = Transfer(routes, spills, len(ids))
         self._waves = np.arange(len(ids), dtype=np.uint32)[:, None]
         self._loops = innermost(find_loops(dict(enumerate(block.successors for block in routes.blocks)), 0))
@@ -98,21 +107,39 @@ class Walk:
         self._numbers: dict[tuple[Place, Hashable], int] = {}
         self._places: list[Place] = []
         self._seen: dict[Hashable, Access] = {}
-        self._budget = _MORE_STEPS + _STEPS_FOR_EACH_BLOCK * len(routes.blocks)
+        self.waves = len(ids)
+        self._serial = 0
+        self._budget = _MORE_WORK + _WORK_FOR_EACH * sum(len(block.code) for block in routes.blocks)
+        self._decided: set[int] = set()  # this and the next are blocks, by how their branches were taken
+        self._guessed: set[int] = set()
         self.steps: dict[int, Step] = {}  # the first is number 0
         if 0 in self._relevance.blocks:
             start = {Group(0, (1 << len(ids)) - 1): self._first_registers(ids, active)}
             number, _, arrival = self._arrive(start, [0] * len(ids), may_count=True)
-            flow.solve({number: (number, arrival)}, self._flow, self._join, lambda number: min(g.block for g in self._places[number].groups))
+            flow.solve(
+                {number: (number, arrival)},
+                self._flow,
+                self._join,
+                lambda number: min(g.block for g in self._places[number].groups),
+            )
             reached = flow.reachable([0], lambda number: (edge.step for edge in self.steps[number].edges))
             self.steps = {number: self.steps[number] for number in reached}
+
+    @property
+    def has_lost_count(self) -> bool:
+        """Whether a branch was known at first, and no longer once trips were merged."""
+        return not self._decided.isdisjoint(self._guessed)
 
     def _first_registers(self, ids: Array, active: Array) -> Registers:
         """The arguments and the work-group's number are the same in all waves."""
         fields = self._routes.kernel.descriptor
         implied = sum(size * fields[f"user_sgpr_{name}"] for name, size in _USER_SGPRS.items())
-        count = max(fields["user_sgpr_count"], implied) + sum(fields[f"system_sgpr_workgroup_id_{a}"] for a in "xyz")
-        first = Registers(Masks(len(ids)), self._waves, {n: opaque(("at the start", n)) for n in range(min(count, 32))})
+        count = max(fields["user_sgpr_count"], implied) + sum(
+            fields[f"system_sgpr_workgroup_id_{a}"] for a in "xyz"
+        )
+        first = Registers(
+            Masks(len(ids)), self._waves, {n: opaque(("at the start", n)) for n in range(min(count, 32))}
+        )
         halves = np.packbits(active, axis=1, bitorder="little").view(np.uint32)
         first.held |= {EXEC.first + half: Value(halves[:, half, None]) for half in range(2)}
         first.held[BANKS["v"].first] = Value(ids)
@@ -127,12 +154,13 @@ class Walk:
     def _flow(
         self, number: int, fact: tuple[int, tuple[Registers, ...]]
     ) -> Iterator[tuple[int, tuple[int, tuple[Registers, ...]]]]:
-        self._budget -= 1
-        if self._budget < 0:
-            raise Undecided("its waves can go too many ways")
+        self._serial += 1
         place = self._places[number]
         groups, barriers = dict(zip(place.groups, fact[1], strict=True)), [*place.barriers]
         group = self._next(groups, barriers)
+        self._budget -= _WORK_OF_STEP + len(self._relevance.followed[group.block])
+        if self._budget < 0:
+            raise Undecided("its waves can go too many ways")
         step = self.steps[number] = Step(place, group)
         held = groups.pop(group).only(-1)
         if not group.is_parked:
@@ -146,15 +174,14 @@ class Walk:
                 yield to, (to, arrival)
 
     def _next(self, groups: Groups, barriers: list[int]) -> Group:
-        """A group waits where the others are bound to come, and branches only when none can run."""
-
-        def waits(group: Group) -> bool:
-            ahead = (self._relevance.rejoins.get(other.block) for other in groups if other is not group)
-            nearest = (block for block in ahead if block is not None)
-            return group.block in flow.reachable(nearest, lambda b: filter(None, [self._relevance.rejoins.get(b)]))
+        """A branch that decides over barriers goes last, so that other groups can come to their copies."""
+        relevance = self._relevance
 
         def rank(group: Group) -> tuple[object, ...]:
-            return waits(group), group.is_parked, min(barriers[w] for w in registers.members(group.waves)), group.block
+            waits = any(relevance.is_bound_for(other.block, group.block) for other in groups)
+            decides = group.is_parked and relevance.decides_barriers(group.block)
+            least = min(barriers[wave] for wave in registers.members(group.waves))
+            return not group.region, waits, decides, group.is_parked, least, group.block
 
         return min(groups, key=rank) if len(groups) > 1 else next(iter(groups))
 
@@ -166,7 +193,7 @@ class Walk:
             when = number, each.address
             if self._accesses.touches_lds(each):
                 found = self._accesses.of(each, block, held, when, with_data=each.address in self._with_data)
-                step.accesses[each.address] = [self._seen.setdefault(_key(access), access) for access in found]
+                step.accesses[each.address] = [self._seen.setdefault(access.key, access) for access in found]
             if each.address in followed:
                 self._transfer.apply(each, block, held, when)
                 if is_staggered and each.counters and each.unit is not Unit.SMEM:
@@ -190,7 +217,7 @@ class Walk:
     def _branch(
         self, step: Step, held: Registers, others: Groups, barriers: list[int]
     ) -> Iterator[tuple[int | None, Groups, bool]]:
-        """Each way out of the block, with the groups after it and whether a loop's trips are still counted."""
+        """Each way out of the block, the groups after it, and whether a loop's trips are still counted."""
         group = step.group
         block = self._routes.blocks[group.block]
         taken = self._condition(group, held)
@@ -199,26 +226,38 @@ class Walk:
                 yield way, self._moved(others, group, way, held), True
             return
         unknown, yes = (self._waves_of(flags) & group.waves for flags in (taken.unknown, taken.ones))
+        (self._guessed if unknown else self._decided).add(group.block)
         if unknown != group.waves:
             for way, waves in ((0, yes), (1, group.waves & ~yes & ~unknown)):
                 others = self._moved(others, group._replace(waves=waves), way, held)
-            yield 0 if yes else 1, _with(others, group._replace(waves=unknown, is_parked=True), held), True
+            yield (
+                0 if yes else 1,
+                _with(others, group._replace(waves=unknown, parked=self._serial), held),
+                True,
+            )
         elif others and not group.is_parked:
-            yield None, _with(others, group._replace(is_parked=True), held), True
+            yield None, _with(others, group._replace(parked=self._serial), held), True
         else:
-            yield from self._guess(step, _with(others, group._replace(is_parked=True), held))
+            yield from self._guess(step, _with(others, group._replace(parked=self._serial), held))
 
     def _guess(self, step: Step, groups: Groups) -> Iterator[tuple[int, Groups, bool]]:
-        group = step.group._replace(is_parked=True)
+        group = next(each for each in groups if each.waves & step.group.waves)
         block, tested = self._routes.blocks[group.block], self._tested(group, groups[group])
-        alike = [g for g in groups if g == group or (g.is_parked and len(tested) == 1 and self._tested(g, groups[g]) == tested)]
+        alike = [
+            g
+            for g in groups
+            if g == group or (g.is_parked and len(tested) == 1 and self._tested(g, groups[g]) == tested)
+        ]
         region = None
         if self._relevance.blocks.issuperset(block.successors):
             if len(tested) > 1:
-                region = Region(self._budget, block.code[-1], self._relevance.rejoins.get(group.block))
-            end = self._relevance.rejoins.get(group.block)
-            if any(other.is_parked and other not in alike for other in groups) and self._has_barrier(group.block, end):
-                step.doubt = Gap(block.code[-1], "is not known to go as the branch does that other waves are at")
+                region = Region(self._serial, block.code[-1], self._relevance.rejoins.get(group.block))
+            if any(
+                other.is_parked and other not in alike for other in groups
+            ) and self._relevance.decides_barriers(group.block):
+                step.doubt = Gap(
+                    block.code[-1], "is not known to go as the branch does that other waves are at"
+                )
         loop = self._loops.get(group.block)
         may_count = not loop or loop.blocks.issuperset(block.successors)
         for is_set in (True, False):
@@ -228,16 +267,15 @@ class Walk:
                 onwards = self._moved(onwards, each._replace(region=each.region or region), way, groups[each])
             yield int(is_set != _is_taken_if_set(block.code[-1])), onwards, may_count
 
-    def _has_barrier(self, start: int, end: int | None) -> bool:
-        blocks = self._routes.blocks
-        between = flow.reachable(blocks[start].successors, lambda n: () if n == end else blocks[n].successors)
-        return any(self._relevance.has_barrier[n] for n in between if n != end)
-
     def _flag(self, group: Group, held: Registers) -> Value:
         """Whether what the block's branch tests is not zero."""
         branch = self._routes.blocks[group.block].code[-1]
         words = [held.whole(number, group.block) for number in registers.members(branch.reads)]
-        return words[0] & known(1) if branch.reads == SCC.bits else is_not_zero(words or [held.anything(0, None)])
+        return (
+            words[0] & known(1)
+            if branch.reads == SCC.bits
+            else is_not_zero(words or [held.anything(0, None)])
+        )
 
     def _condition(self, group: Group, held: Registers) -> Value | None:
         """1 where the block's branch is taken."""
@@ -257,7 +295,7 @@ class Walk:
         successors = self._routes.blocks[group.block].successors
         if not successors or successors[way] not in self._relevance.blocks:
             return others
-        moved = group._replace(block=successors[way], is_parked=False)
+        moved = group._replace(block=successors[way], parked=0)
         return _with(others, moved, held.only(self._relevance.live[moved.block]))
 
     def _arrive(
@@ -275,7 +313,9 @@ class Walk:
             for group, held in groups.items():
                 for_addresses = self._relevance.for_addresses[group.block]
                 if group.is_parked:
-                    successors = self._relevance.blocks.intersection(self._routes.blocks[group.block].successors)
+                    successors = self._relevance.blocks.intersection(
+                        self._routes.blocks[group.block].successors
+                    )
                     for_addresses = reduce(or_, (self._relevance.for_addresses[to] for to in successors), 0)
                 for number in held.held:
                     kinds[not for_addresses >> number & 1][group.waves, number] = held.read(number, None)
@@ -291,7 +331,7 @@ def _with(groups: Groups, group: Group, held: Registers) -> Groups:
     if not group.waves:
         return groups
     for other, its in groups.items():
-        if other._replace(waves=group.waves) == group:
+        if (other.block, other.region, other.is_parked) == (group.block, group.region, group.is_parked):
             both = its.merged(held, group.waves >> held.waves & 1 != 0)
             rest = {each: groups[each] for each in groups if each != other}
             return {**rest, group._replace(waves=group.waves | other.waves): both}
@@ -300,8 +340,3 @@ def _with(groups: Groups, group: Group, held: Registers) -> Groups:
 
 def _is_taken_if_set(branch: Instruction) -> bool:
     return not branch.name.endswith(("scc0", "vccz", "execz"))
-
-
-def _key(access: Access) -> Hashable:
-    values = access.address, access.lanes, *access.data
-    return access.instruction.address, *(each.identity.tobytes() + each.spread.tobytes() for each in values)

@@ -8,14 +8,13 @@ from pathlib import Path
 from hotloop.amd.code.program import Program
 from hotloop.amd.emulate import comparison
 from hotloop.amd.emulate import launch as launches
-from hotloop.amd.emulate.execution import MAX_STEPS, execute, require_emulated
+from hotloop.amd.emulate.execution import MAX_STEPS, execute
 from hotloop.amd.emulate.result import Equivalence, Run
-from hotloop.amd.isa.processors import require_cpu
 from hotloop.base import arrays, content
 from hotloop.base.content import Kind
-from hotloop.base.errors import HotloopError, Undecided, about
+from hotloop.base.errors import HotloopError
 from hotloop.base.files import StrPath, protect, write_atomically
-from hotloop.llvm.experiment import machine_code
+from hotloop.llvm.experiment import loading
 from hotloop.llvm.experiment.provenance import CompileOptions
 
 
@@ -61,17 +60,10 @@ def equiv(
 def _read(file: StrPath, toolchain: str, mcpu: str | None) -> tuple[Program, str]:
     """With the name to call it by."""
     source = content.read(file, mcpu)
-    name = source.name
-    with about(name):
-        if source.kind in (Kind.ASSEMBLY, Kind.CODE_OBJECT):
-            program = machine_code.read(source, toolchain, mcpu)
-        elif source.kind in (Kind.IR, Kind.BITCODE):
-            program, compiled_by = machine_code.compiled(source, toolchain, CompileOptions(mcpu=mcpu))
-            name += f", compiled with {compiled_by.toolchain}"  # a fault's line is one of that assembly
-        else:
-            raise HotloopError(f"is {source.kind}", fix="Give assembly, LLVM IR or a code object.")
-        require_cpu(program.cpu, mcpu)
-        if not program.functions:
-            require_emulated(program.cpu)
-            raise Undecided("cannot be disassembled", fix=machine_code.how_to_get_disassembler(program.cpu))
-    return program, name
+    if source.kind is Kind.LISTING:
+        raise HotloopError(
+            f"is {source.kind}", file=source.name, fix="Give assembly, LLVM IR or a code object."
+        )
+    name, program, compiled_by, _ = loading.of_content(source, toolchain, CompileOptions(mcpu=mcpu))
+    # A fault's line is one of the assembly that IR compiles to.
+    return program, f"{name}, compiled with {compiled_by.toolchain}" if compiled_by else name

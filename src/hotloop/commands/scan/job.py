@@ -16,9 +16,9 @@ from hotloop.base.errors import HotloopError
 from hotloop.base.files import StrPath
 from hotloop.base.workers import Progress, Workers
 from hotloop.commands.scan.result import Scan, ScannedKernel, Skipped
-from hotloop.commands.scan.survey import Forms, groups
 from hotloop.commands.stats.job import Stats, measure_content
 from hotloop.llvm.experiment.provenance import CompileOptions
+from hotloop.llvm.experiment.survey import Forms, groups
 from hotloop.llvm.toolchain import triton_cache
 from hotloop.llvm.toolchain.base import stamp
 from hotloop.llvm.toolchain.discovery import Toolchains

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from hotloop.amd.analysis.metrics import FunctionStats, KernelStats, measure
 from hotloop.amd.code.program import Program
-from hotloop.amd.isa.processors import processor, require_cpu, without_features
+from hotloop.amd.isa.processors import processor, without_features
 from hotloop.base import content
-from hotloop.base.content import Content, Kind
+from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath
 from hotloop.llvm.experiment import machine_code
@@ -50,15 +50,8 @@ def measure_content(source: Content, toolchain: str, options: CompileOptions, dy
         raise HotloopError(f"dynamic LDS cannot be {dynamic_lds} bytes")
     if toolchain != "auto":
         _check_toolchain_name(toolchain)
-    provenance = None
+    program, provenance = machine_code.of_any(source, toolchain, options)
     with about(source.name):
-        if source.kind in machine_code.KINDS:
-            program = machine_code.read(source, toolchain, options.mcpu)
-        elif source.kind in (Kind.IR, Kind.BITCODE):
-            program, provenance = machine_code.compiled(source, toolchain, options)
-        else:
-            raise HotloopError(f"is {source.kind}", fix="Give assembly, LLVM IR or a code object.")
-        require_cpu(program.cpu, options.mcpu)
         kernels, functions = measure(program, dynamic_lds)
     return Stats(
         file=source.name,

@@ -34,6 +34,9 @@ def of_folder(result: FolderTuning) -> Iterator[Part]:
     ]
     if rows:
         yield Table(("written to", *COLUMNS.values(), "loop\ninstrs"), rows)
+    yield from (
+        Paragraph(f"{t.input}: {hazard}", warning=True) for t in result.tunings for hazard in t.hazards
+    )
     yield Picture(lambda: pictures.candidates(result.tunings))
     if result.clean:
         yield Paragraph(f"Kernels with no scratch, and no moves in loops, were left alone: {result.clean}.")

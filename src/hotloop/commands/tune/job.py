@@ -73,12 +73,15 @@ def tune(
             limits = replace(limits, jobs=jobs or min(cluster.threads, budget))
         with about(source.name):
             builder = Builder(subject, min_occupancy)
-            packager = Packager(builder, toolchains, several(check), folder)
-            search = Search(Trials(builder), limits, progress or (lambda done, total: None))
+            trials = Trials(builder)
+            packager = Packager(builder, toolchains, several(check), folder, trials.direct_compile().assembly)
+            if packager.direct_safety.left:
+                limits = replace(limits, budget=1)
+            search = Search(trials, limits, progress or (lambda done, total: None))
             search.run()
             tuning = _conclude(search, packager)
     notes = [*tuning.notes, *(cluster.notes if cluster else ())]
-    if stock and assembly.without_places(stock) != assembly.without_places(tuning.direct.assembly):
+    if stock and assembly.without_places(stock) != assembly.without_places(trials.direct_compile().assembly):
         notes.append(
             "The direct compile is not the code that Triton stored beside this IR. Options or knobs were set "
             "that the IR does not record, and use_recipes will not apply the result under them."
@@ -103,7 +106,7 @@ def _conclude(search: Search, packager: Packager) -> Tuning:
         for trial in trials:
             if trial.plan not in builds:
                 try:
-                    builds[trial.plan] = packager.package(
+                    builds[trial.plan] = packager.checked(
                         trial.changes, trial.figures, *search.trials.checked_build(trial)
                     )
                 except (Rejected, JobFailed) as error:
@@ -137,6 +140,8 @@ def _conclude(search: Search, packager: Packager) -> Tuning:
         checks=packager.checks,
         failures=tuple(failures),
         notes=tuple(search.notes),
+        lint=packager.verdict,
+        hazards=packager.hazards,
         interrupted=search.interrupted,
         candidates=tuple(
             Candidate(str(trial.plan), trial.figures, trial.plan.uses_mir, trial.plan in on_front)

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from hotloop.amd.code import assembly
+from hotloop.amd.mend.additions import Additions, is_addable
 from hotloop.base import content
 from hotloop.base.content import Content, Kind
 from hotloop.base.errors import HotloopError, about
@@ -23,7 +24,7 @@ from hotloop.llvm.toolchain.base import Identity
 from hotloop.llvm.toolchain.discovery import KINDS
 
 FORMAT = "hotloop-recipe"
-VERSION = 1
+VERSION = 2  # version 1 has no "mend"
 _LONGEST_RUN = 1_000_000  # far more instructions or registers than one function has
 
 
@@ -58,6 +59,7 @@ class Recipe:
     fp_fusion: bool
     toolchain: Identity
     changes: Changes
+    mend: Additions
     assembly_sha256: str
     kernels: tuple[str, ...] = ()
     # The two hashes again, without debug information: a kernel's file may move, and its lines may shift.
@@ -88,6 +90,7 @@ class Recipe:
             },
             "toolchain": asdict(self.toolchain),
             **self.changes.to_json(),
+            "mend": _mend_to_json(self.mend),
             "assembly_sha256": self.assembly_sha256,
             "code_sha256": self.code_sha256,
         }
@@ -112,13 +115,21 @@ def read(path: StrPath) -> Recipe:
             raise HotloopError(
                 "is not a hotloop recipe", fix="Give the recipe.json that `hotloop tune` wrote."
             )
-        if (version := fields.get("version", int)) != VERSION:
+        if (version := fields.get("version", int)) not in range(1, VERSION + 1):
             raise HotloopError(
-                f"is a recipe of version {version}, and this hotloop reads version {VERSION}",
+                f"is a recipe of version {version}, and this hotloop reads up to version {VERSION}",
                 fix="Upgrade hotloop.",
             )
         fields.allow_only(
-            "format", "version", "input", "toolchain", "settings", "mir", "assembly_sha256", "code_sha256"
+            "format",
+            "version",
+            "input",
+            "toolchain",
+            "settings",
+            "mir",
+            "assembly_sha256",
+            "code_sha256",
+            *(["mend"] if version > 1 else []),
         )
         source, toolchain = fields.object("input"), fields.object("toolchain")
         return Recipe(
@@ -130,11 +141,32 @@ def read(path: StrPath) -> Recipe:
                 toolchain.choice("kind", KINDS), toolchain.get("version", str), toolchain.get("llvm", str)
             ),
             changes=Changes.from_json(fields),
+            mend=_mend_from_json(fields.object("mend")) if version > 1 else {},
             assembly_sha256=fields.get("assembly_sha256", str),
             kernels=tuple(source.items("kernels").all(str).values()) if "kernels" in source else (),
             input_code_sha256=source.get("code_sha256", str, ""),
             code_sha256=fields.get("code_sha256", str, ""),
         )
+
+
+def _mend_to_json(mend: Additions) -> dict[str, dict[str, str]]:
+    functions: dict[str, dict[str, str]] = {}
+    for (name, index), added in mend.items():
+        functions.setdefault(name, {})[str(index)] = "; ".join(added)
+    return functions
+
+
+def _mend_from_json(functions: Fields) -> Additions:
+    mend = {}
+    for name in functions:
+        for index, added in functions.object(name).all(str).items():
+            lines = tuple(added.split("; "))
+            if not (index.isdecimal() and all(map(is_addable, lines))):
+                raise HotloopError(
+                    f"`mend` has {added[:40]!r} at {index[:40]!r}, and takes only waits and nops at numbers"
+                )
+            mend[name, int(index)] = lines
+    return mend
 
 
 def _edits_to_json(edits: Edits) -> dict[str, Any]:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hotloop.amd.mend.additions import Additions
 from hotloop.base import content
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath, several
-from hotloop.commands.tune import recipe
+from hotloop.commands.tune import recipe, safety
 from hotloop.commands.tune.builder import Builder
 from hotloop.commands.tune.output import OutputFolder
 from hotloop.commands.tune.package import Packager
@@ -66,15 +67,15 @@ def rebuild(
         )
         subject = subjects.load(source, toolchains, options)
         builder = Builder(subject)
-        packager = Packager(builder, toolchains, launches, folder)
+        packager = Packager(builder, toolchains, launches, folder, builder.direct[0])
 
-        def build(changes: Changes) -> Build:
+        def build(changes: Changes, mend: Additions) -> Build:
             text, account = builder.checked_build(changes)
-            return packager.package(changes, builder.figures(text), text, account)
+            return packager.package(changes, builder.figures(text), text, account, mend)
 
-        direct = build(Changes({}))
+        direct = build(Changes({}), packager.direct_safety.additions if launches else {})
         try:
-            best = build(wanted.changes)
+            best = build(wanted.changes, wanted.mend)
             if not wanted.gives(source, best.assembly):
                 raise Rejected("it gives other assembly than it did when it was made")
         except (Rejected, JobFailed, HotloopError) as error:
@@ -85,6 +86,14 @@ def rebuild(
             f"This recipe is not known to be safe: inline assembly has {mnemonic}, whose registers a new "
             "allocation could touch before its result is ready. `tune` leaves such a kernel alone."
         )
+    found, hazards = safety.of(best.assembly), []
+    if found.hazard:
+        hazards.append(
+            f"This recipe gives code with a hazard, which may give wrong results: {found.hazard}. "
+            f"{_TUNE_AGAIN}"
+        )
+    elif found.doubt:
+        hazards.append(f"lint cannot decide whether this build is safe: {found.doubt}.")
     return Tuning(
         input=source.name,
         cpu=subject.cpu,
@@ -94,6 +103,8 @@ def rebuild(
         compiles=1 + (2 if wanted.changes.mir is not None else bool(wanted.changes.settings)),
         checks=packager.checks,
         notes=tuple(notes),
+        lint="hazard" if found.hazard else "undecided" if found.doubt else "clean",
+        hazards=tuple(hazards),
         files=folder.write({"best": best}) if folder else (),
     )
 

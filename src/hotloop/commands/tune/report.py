@@ -32,6 +32,7 @@ def of_tuning(tuning: Tuning) -> Iterator[Part]:
     yield from parts.compiler(tuning.compiled_by)
     if tuning.interrupted:
         yield Paragraph(INTERRUPTED, warning=True)
+    yield from (Paragraph(hazard, warning=True) for hazard in tuning.hazards)
     yield from _figures(tuning)
     yield Picture(lambda: pictures.candidates([tuning]))
     yield from _changes(tuning)
@@ -84,6 +85,8 @@ def _code(tuning: Tuning) -> Iterator[Part]:
 
 
 def _checks(tuning: Tuning) -> Iterator[Part]:
+    if tuning.lint == "clean":
+        yield Paragraph("By `hotloop lint`, no build lacks a wait, a wait state or a barrier.")
     for check in tuning.checks:
         yield Paragraph(
             f"On the CPU, with {check.launch}, every build of {check.kernel} gives the same bits."

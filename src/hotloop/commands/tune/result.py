@@ -65,6 +65,8 @@ class Tuning:
     checks: tuple[Check, ...] = ()
     failures: tuple[Failure, ...] = ()
     notes: tuple[str, ...] = ()
+    lint: str = "undecided"  # its verdict on the best build: clean, undecided or hazard
+    hazards: tuple[str, ...] = ()  # what it found in the compiler's own build, or in a replay
     interrupted: bool = False
     files: tuple[str, ...] = ()
     candidates: tuple[Candidate, ...] = field(default=(), repr=False)  # not public

@@ -83,7 +83,7 @@ class Search:
         direct = direct_future.result()
         self.compiles = 1
         bar = Bar({function.name: function for function in direct.figures}, limits.min_occupancy)
-        seconds, complaint, _ = self.trials.direct_compile()
+        _, seconds, complaint, _ = self.trials.direct_compile()
         self.trials.builder.seconds = limits.timeout or max(
             _LEAST_SECONDS, math.ceil(_SLOWDOWN_ALLOWED * seconds)
         )

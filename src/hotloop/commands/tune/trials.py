@@ -34,6 +34,7 @@ class Trial:
 
 
 class DirectCompile(NamedTuple):
+    assembly: str
     seconds: float
     complaint: str | None  # of the machine verifier
     diverges: bool  # some branch is not taken by all lanes together
@@ -105,7 +106,7 @@ class Trials:
     def direct_compile(self) -> DirectCompile:
         name = cache.key(self._prefix, "direct")
         if not (record := cache.load_json(name)):
-            record = *self.builder.direct[1:], self.builder.diverges
+            record = *self.builder.direct, self.builder.diverges
             cache.store_json(name, record)
         return DirectCompile(*record)
 

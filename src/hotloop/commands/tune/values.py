@@ -13,18 +13,28 @@ from hotloop.base.files import StrPath, protect
 from hotloop.commands.tune.builder import Builder
 from hotloop.commands.tune.output import OutputFolder
 from hotloop.commands.tune.result import Check
+from hotloop.commands.tune.safety import Safety, mended
 from hotloop.llvm.experiment.round_trip import Rejected
+
+_HAZARDS = (
+    FaultKind.WAITCNT,
+    FaultKind.WAIT_STATES,
+    FaultKind.LDS_RACE,
+)  # no launch file is to blame for these
 
 
 class Reference:
     """The direct compile's run of one launch. It is made first, so that no search is lost to a bad launch."""
 
-    def __init__(self, file: StrPath, builder: Builder, folder: OutputFolder | None) -> None:
-        self._launch, self._direct = launch.read(file), builder.direct[0]
+    def __init__(self, file: StrPath, builder: Builder, direct: Safety, folder: OutputFolder | None) -> None:
+        self._launch, self._direct = launch.read(file), mended(builder.direct[0], direct.additions)
         protect(self._launch.files, folder.files if folder else ())
         self._run = run = execute(
             assembly.parse(self._direct), f"{builder.subject.name}, compiled directly", self._launch
         )
+        if run.faults and run.faults[0].kind in _HAZARDS:
+            cause = f"compiles to code with a hazard that cannot be mended, at {run.faults[0]}"
+            raise HotloopError(cause, file=builder.subject.name, fix="`hotloop lint` says more.")
         if run.faults:
             raise HotloopError(
                 f"makes the direct compile fault at {run.faults[0]}",
@@ -51,9 +61,11 @@ class Reference:
                 raise Rejected(f"with {self.check.launch} it changes {output}, by up to {most:.3g}")
 
 
-def references(files: Sequence[StrPath], builder: Builder, folder: OutputFolder | None) -> list[Reference]:
+def references(
+    files: Sequence[StrPath], builder: Builder, direct: Safety, folder: OutputFolder | None
+) -> list[Reference]:
     """A launch that skips every loop may stand beside one that does not."""
-    found = [Reference(file, builder, folder) for file in files]
+    found = [Reference(file, builder, direct, folder) for file in files]
     for check in (each.check for each in found):
         if all(each.shows_nothing for each in found if each.check.kernel == check.kernel):
             raise HotloopError(f"would show nothing. {' '.join(check.warnings)}", file=check.launch)

@@ -8,13 +8,27 @@ from contextlib import suppress
 from hotloop.amd.code import assembly
 from hotloop.amd.code.assembly import NeedsAssembler
 from hotloop.amd.code.program import Program
-from hotloop.amd.isa.processors import without_features
+from hotloop.amd.isa.processors import require_cpu, without_features
 from hotloop.base.content import Content, Kind
-from hotloop.base.errors import HotloopError, Undecided
+from hotloop.base.errors import HotloopError, Undecided, about
 from hotloop.llvm.experiment.provenance import CompileOptions, Provenance
 
 KINDS = (Kind.ASSEMBLY, Kind.LISTING, Kind.CODE_OBJECT)
 _SECONDS_TO_ASSEMBLE = 30
+
+
+def of_any(source: Content, toolchain: str, options: CompileOptions) -> tuple[Program, Provenance | None]:
+    """Machine code as it is, or LLVM IR as its own compiler builds it."""
+    provenance = None
+    with about(source.name):
+        if source.kind in KINDS:
+            program = read(source, toolchain, options.mcpu)
+        elif source.kind in (Kind.IR, Kind.BITCODE):
+            program, provenance = _compiled(source, toolchain, options)
+        else:
+            raise HotloopError(f"is {source.kind}", fix="Give assembly, LLVM IR or a code object.")
+        require_cpu(program.cpu, options.mcpu)
+    return program, provenance
 
 
 def read(source: Content, toolchain: str, mcpu: str | None) -> Program:
@@ -63,8 +77,7 @@ def how_to_get_disassembler(cpu: str) -> str:
 # These import late: reading assembly is quicker than loading what they need.
 
 
-def compiled(source: Content, toolchain: str, options: CompileOptions) -> tuple[Program, Provenance]:
-    """LLVM IR, as its own compiler builds it."""
+def _compiled(source: Content, toolchain: str, options: CompileOptions) -> tuple[Program, Provenance]:
     from hotloop.llvm.experiment.subject import load
     from hotloop.llvm.toolchain.discovery import Toolchains
 

@@ -26,6 +26,7 @@ class Metadata:
     version: str  # of Triton
     fp_fusion: bool
     dynamic_lds: int
+    warps: int  # 0 if it does not say
     options: str  # those that tell the builds of one kernel apart
     recipe: str | None  # that was applied
 
@@ -49,6 +50,7 @@ def beside(file: StrPath) -> Metadata | None:
             version=fields.get("triton_version", str),
             fp_fusion=fields.get("enable_fp_fusion", bool),
             dynamic_lds=max(fields.get("shared", int), 0),
+            warps=min(max(fields.get("num_warps", int, 0), 0), 16),
             options=" ".join(f"{name}={value}" for name in _OPTIONS if (value := fields.get(name, int, 0)))
             + " enable_fp_fusion=False" * (not fields.get("enable_fp_fusion", bool)),
             recipe=fields.get(APPLIED, str, "") or None,

@@ -21,15 +21,15 @@ class Target(NamedTuple):
     room: Array | None = None  # the bytes from each address to the end of its buffer resource
 
     def parts(self, width: int) -> list[tuple[Place, slice]]:
-        """What is in range, each with its bytes. Each 32-bit word is checked; the rest reads as zero."""
+        """What is in range, each with its bytes. A 32-bit word that is not wholly inside reads as zero."""
         if self.room is None or self.room.min() >= width:
             return [(self.place, slice(0, width))]
-        if not ((self.room > 0) & (self.room < width)).any():
-            return [(self.place.within(self.room > 0), slice(0, width))]
+        if not ((self.room >= min(4, width)) & (self.room < width)).any():
+            return [(self.place.within(self.room >= width), slice(0, width))]
         return [
             (
-                self.place._replace(addresses=self.place.addresses + at).within(self.room > at),
-                slice(at, min(at + 4, width)),
+                self.place._replace(addresses=self.place.addresses + at).within(self.room >= at + 4),
+                slice(at, at + 4),
             )
             for at in range(0, width, 4)
         ]
@@ -76,7 +76,7 @@ def scratch(decoder: Decoder, vector: int, scalar: int, offset: int) -> Addressi
 
 
 def buffer(decoder: Decoder, vector: int, scalar: int, offset: int) -> Addressing:
-    """The range check leaves out the offset in an SGPR: see "Range Checking" in the ISA documents."""
+    """The range check counts every offset, as on the gfx950 of ROCm/rocm-systems pull request 10928."""
     resource, added = decoder.registers(scalar, 4, scalar=True), decoder.source(scalar + 1)
     is_indexed, has_offset = decoder.flag("idxen"), decoder.flag("offen")
     zero = decoder.bits_of("0", "u32")
@@ -90,11 +90,12 @@ def buffer(decoder: Decoder, vector: int, scalar: int, offset: int) -> Addressin
         low, high, records, flags = waves.scalars(resource).T[:, :, None].astype(np.int64)
         if (high & _SWIZZLES | flags & _ADDS_LANE).any():
             raise Unsupported("on a swizzled buffer")
-        within = (own(waves) + np.uint32(offset % 2**32)).astype(np.int64)
-        addresses, room = (low | (high & 0xFFFF) << 32) + added(waves) + within, records - within
+        within = (own(waves) + np.uint32(offset % 2**32)).astype(np.int64) + added(waves)
+        addresses, room = (low | (high & 0xFFFF) << 32) + within, records - within
         if is_indexed:
-            addresses = addresses + index(waves) * (high >> 16 & 0x3FFF)
-            room = np.where(index(waves) < records, 2**32, 0)
+            stride = high >> 16 & 0x3FFF
+            addresses = addresses + index(waves) * stride
+            room = np.where(stride == 0, room, np.where(index(waves) < records, 2**32, 0))
         return Target(Place(waves.memory.global_, _for_each_lane(waves, addresses), waves.lanes), room)
 
     return address

@@ -62,6 +62,7 @@ def load(waves: Waves, place: Place, width: int) -> Array:
     for home, offsets, which in place.space.locate(access) if len(data) else ():
         found, states = home.read(offsets, width)
         data[which] = found if states is None else _with_garbage(waves, home, offsets, found, states)
+        waves.touch(home, access.lanes[which], offsets, found, is_store=False)
     if place.lanes is None:
         return data.reshape(*place.addresses.shape, width)
     spread = np.zeros((*place.addresses.shape, width), np.uint8)
@@ -88,6 +89,7 @@ def store(waves: Waves, place: Place, data: Array) -> None:
     data = data.reshape(-1, access.width) if place.lanes is None else data[place.lanes]
     for home, offsets, which in place.space.locate(access) if len(data) else ():
         home.write(offsets, data[which])
+        waves.touch(home, access.lanes[which], offsets, data[which], is_store=True)
 
 
 def to_registers(waves: Waves, span: Span, data: Array, size: Size | None = None) -> None:

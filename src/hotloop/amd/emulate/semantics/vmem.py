@@ -118,7 +118,7 @@ def _atomic(function: Update, kind: str, decoder: Decoder) -> Step:
 
     def step(waves: Waves) -> None:
         target = memory.target(waves)
-        place = target.place if target.room is None else target.place.within(target.room > 0)
+        place = target.place if target.room is None else target.place.within(target.room >= 4 * size)
         operands = [transfers.from_registers(waves, Span(span.first + size * n, size)) for n in range(count)]
         old = transfers.update(waves, place, function, kind, operands)
         if returns:

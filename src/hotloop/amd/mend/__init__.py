@@ -1,0 +1,1 @@
+"""Adding the waits and nops that assembly lacks."""
