@@ -208,6 +208,8 @@ class _Run:
             a = first.access
             if a.loads_into_lds == b.loads_into_lds or self.own.has_ended(counter, flight):
                 continue
+            if not first.is_old and a.complements(b):  # Triton writes zeros in the lanes that do not load
+                continue
             overlaps = self._races.overlaps.between(a, b, share_symbols=not first.is_old)
             own = (o for o in overlaps if o.waves[0] == o.waves[1] and first.waves >> o.waves[0] & 1)
             if (overlap := next(own, None)) and overlap.doubt:

@@ -11,7 +11,7 @@ from hotloop.amd.isa import mnemonics, registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Trait, Unit
 from hotloop.amd.isa.registers import M0
-from hotloop.amd.lanes.state import Registers
+from hotloop.amd.lanes.state import Mask, Registers
 from hotloop.amd.lanes.value import LANE, Value, known, opaque
 
 _ONE = known(1)
@@ -26,6 +26,12 @@ class Access:
     width: int
     lanes: Value  # 1 for each that takes part
     data: tuple[Value, ...]  # each word that it writes, if that was asked for
+    under: Mask
+
+    def complements(self, other: Access) -> bool:
+        """Whether each lane has one address in both, and takes part in at most one of them."""
+        is_alike = self.width == other.width and self.address.equals(other.address)
+        return is_alike and self.under.excludes(other.under)
 
     @property
     def key(self) -> Hashable:
@@ -94,7 +100,7 @@ class Accesses:
             spans = [(modifier("offset"), max(width, 4))]
         for index, (offset, size) in enumerate(spans):
             data = _data(each, index, size, state, when) if with_data else ()
-            yield Access(each, address + known(offset), size, lanes, data)
+            yield Access(each, address + known(offset), size, lanes, data, state.exec)
 
 
 def _data(each: Instruction, index: int, size: int, state: Registers, when: Hashable) -> tuple[Value, ...]:

@@ -23,7 +23,7 @@ class Masks:
     """Of 32 lanes each."""
 
     def __init__(self, waves: int) -> None:
-        self._shape = waves, 1
+        self._waves = waves
         self._formulas: dict[bytes, Formula] = {}
         self._values: dict[Formula, Value] = {}
         for constant in (False, True):
@@ -67,11 +67,16 @@ class Masks:
         self._values[formula] = mask
 
     def _key(self, mask: Value) -> bytes:
-        return b"".join(np.broadcast_to(each, self._shape).tobytes() for each in (mask.identity, mask.spread))
+        parts = (each.tobytes() * (self._waves // len(each)) for each in (mask.identity, mask.spread))
+        return b"".join(parts)
 
 
 def implies(a: Formula, b: Formula) -> bool:
     return _choice(a, b, True) is True
+
+
+def excludes(a: Formula, b: Formula) -> bool:
+    return _choice(a, b, False) is False
 
 
 @lru_cache(maxsize=20_000)

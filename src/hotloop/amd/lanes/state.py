@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hotloop.amd.isa.registers import EXEC, LANES, SCALARS
-from hotloop.amd.lanes.masks import Masks, implies
+from hotloop.amd.lanes.masks import Masks, excludes, implies
 from hotloop.amd.lanes.value import LANE, Value, chosen, fingerprint, known, opaque, upwards, where
 from hotloop.base.arrays import Array
 
@@ -36,6 +36,9 @@ class Mask:
 
     def is_within(self, other: Mask) -> bool:
         return all(map(implies, self.formulas, other.formulas))
+
+    def excludes(self, other: Mask) -> bool:
+        return all(map(excludes, self.formulas, other.formulas))
 
 
 class Masked(NamedTuple):
