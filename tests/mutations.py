@@ -8,8 +8,14 @@ _PATTERNS = {
     "dropped copy": r"\tv_(?:accvgpr_\w+|mov_b\d+_e32) ",
     "dropped wait": r"\ts_waitcnt ",
     "dropped nop": r"\ts_nop ",
+    "dropped barrier": r"\ts_barrier\b",
 }
 KINDS = tuple(_PATTERNS)
+
+
+def stripped(assembly):
+    """Without any wait or nop."""
+    return re.sub(r"(?m)^\ts_(waitcnt|nop) .*\n", "", assembly)
 
 
 def mutants(assembly, kind, count, seed=0):

@@ -49,7 +49,9 @@ def test_seeded_faults_are_caught(kind, builds, tmp_path):
     for line, text in mutants[:3]:
         result = hotloop.equiv(builds[0], write(tmp_path / "mutant.s", text), LAUNCH)
         faults = [(fault.kind, fault.line) for fault in result.runs[1].faults]
-        if expected := {"dropped wait": "waitcnt", "dropped nop": "wait-states"}.get(kind):
+        if kind == "dropped barrier":
+            assert (result.verdict, {name for name, _ in faults} - {"unwritten"}) == ("faulty", {"lds-race"}), line
+        elif expected := {"dropped wait": "waitcnt", "dropped nop": "wait-states"}.get(kind):
             assert (result.verdict, faults[:1]) == ("faulty", [(expected, line + 1)]), line
         else:
             assert result.verdict == ("faulty" if faults else "different"), line

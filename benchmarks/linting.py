@@ -1,0 +1,149 @@
+"""What `lint` finds and what it costs, on the kernels in ../shared and the examples. Prints Markdown.
+
+python benchmarks/linting.py [cases] [builds] [deletions] [stripped] [cost]
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import hotloop
+from checking import KERNELS, ROOT, direct, formulas, mutations
+
+CASES = ROOT.parent / "shared/cases/hazards"
+DELETIONS = {"dropped wait": 20, "dropped nop": 20, "dropped barrier": 20}  # at most, in each kernel
+
+
+def cases(folder: Path) -> None:
+    with (CASES / "expected.tsv").open() as table:
+        rows = [*csv.DictReader(table, delimiter="\t")]
+    wrong = []
+    for row in rows:
+        [kernel] = hotloop.lint(CASES / row["file"]).kernels
+        found = {(each.kind, str(each.first.line), str(each.line)) for each in kernel.findings}
+        kind = row["kind"].replace("barrier", "lds-race")
+        wanted = {(kind, row["first_line"], row["second_line"])} if row["verdict"] == "bad" else set()
+        if found != wanted or kernel.undecided:
+            wrong.append(row["file"])
+    print(f"{len(rows) - len(wrong)} of {len(rows)} cases get their verdict, kind and lines.", *wrong)
+
+
+def verdicts_of_builds(kernel: Path) -> list[tuple[str, str]]:
+    """A build that `tune` had to mend or to drop counts as a hazard."""
+    with TemporaryDirectory() as folder:
+        tuning = hotloop.tune(kernel, folder)
+        found = [(f"{kernel.stem}: {each}", "hazard") for each in tuning.hazards]
+        for file in (Path(each) for each in tuning.files if each.endswith(".s")):
+            found.append((f"{kernel.stem}: {file.name}", str(hotloop.lint(file).verdict)))
+        return found
+
+
+def builds(folder: Path) -> None:
+    sys.path.append(str(ROOT / "examples"))
+    from triton_kernels import EXAMPLES
+
+    for name, example in EXAMPLES.items():
+        (folder / f"{name}.ll").write_text(example.ir())
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        found = [each for some in pool.map(verdicts_of_builds, [*KERNELS, *folder.iterdir()]) for each in some]
+    print("Default and tuned builds:", dict(Counter(verdict for _, verdict in found)))
+    print(*(name for name, verdict in found if verdict != "clean"), sep="\n")
+
+
+def deletions_in(kernel: Path) -> list[tuple[str, bool, str]]:
+    """For each mutant: its kind, whether the emulator meets a fault in it, and the verdict."""
+    found = []
+    with TemporaryDirectory() as temporary:
+        folder, case = Path(temporary), formulas.corpus_case(kernel.stem)
+        case.args[-1], length = 0, case.args[-1]
+        skipping = case.write(folder).rename(folder / "no-trips.json")
+        case.args[-1] = length
+        (assembly, _), launches = direct(kernel, folder), (case.write(folder), skipping)
+        launches = [each for each in launches if not hotloop.run(assembly, each).faults]
+        for kind, count in DELETIONS.items():
+            for line, text in mutations.mutants(assembly.read_text(), kind, count):
+                (mutant := folder / "mutant.s").write_text(text)
+                matters = any(hotloop.run(mutant, launch).faults for launch in launches)
+                verdict = str(hotloop.lint(mutant).verdict)
+                if matters != (verdict == "hazard"):
+                    print(f"{kind} at line {line} of {kernel.stem}: {verdict}", file=sys.stderr)
+                found.append((kind, matters, verdict))
+    return found
+
+
+def deletions(folder: Path) -> None:
+    with ProcessPoolExecutor() as pool:
+        counts = Counter(each for found in pool.map(deletions_in, KERNELS) for each in found)
+    print("| Seeded | A fault in the emulator | Of those, caught | No fault there | Of those, flagged |")
+    print("|---" * 5 + "|")
+    for kind in DELETIONS:
+        cells = []
+        for matters in (True, False):
+            total = sum(counts[kind, matters, verdict] for verdict in ("clean", "undecided", "hazard"))
+            cells += [total, counts[kind, matters, "hazard"]]
+        print("|", kind, *(f"| {each}" for each in cells), "|")
+
+
+def stripped(folder: Path) -> None:
+    def padding(file: Path) -> str:
+        text = file.read_text()
+        states = sum(int(count) + 1 for count in re.findall(r"\ts_nop (\d+)", text))
+        return f"{text.count('s_waitcnt ')} | {states}"
+
+    print("| Kernel | LLVM's waits | Its idle states | Our waits | Our idle states | `lint` | `equiv` |")
+    print("|---" * 7 + "|")
+    for kernel in KERNELS:
+        (assembly, _), bare, mended = direct(kernel, folder), folder / "bare.s", folder / "mended.s"
+        bare.write_text(mutations.stripped(assembly.read_text()))
+        hotloop.lint(bare, mended)
+        same = hotloop.equiv(assembly, mended, formulas.corpus_case(kernel.stem).write(folder))
+        verdicts = f"{hotloop.lint(mended).verdict} | {same.verdict}"
+        print(f"| {kernel.stem} | {padding(assembly)} | {padding(mended)} | {verdicts} |", flush=True)
+
+
+def unrolled(assembly: Path, times: int) -> str:
+    """With its longest block in a loop repeated, until the kernel has that many times the instructions."""
+    [kernel] = (stats := hotloop.stats(assembly)).kernels
+    lines = assembly.read_text().splitlines(keepends=True)
+    code = stats.program.functions[kernel.name].instructions
+    runs = re.findall(r"(?m)^\.LBB\w+:.*(?:Loop Header|in Loop).*\n((?:(?!\.LBB|\ts_c?branch).*\n)+)", "".join(lines))
+    body = max(runs, key=len)
+    size = len(re.findall(r"(?m)^\t[a-z]", body))
+    copy = re.sub(r"(?m)^\.L\w+:.*\n", "", body) + "\ts_nop 0\n"  # it stands for the branch
+    return "".join(lines).replace(body, copy * -(-(times - 1) * len(code) // size) + body)
+
+
+def seconds_to_lint(file: Path, first: Path) -> float:
+    """In a process that has not seen the file's instructions, and has loaded its code on a small case."""
+    hotloop.lint(first)
+    started = perf_counter()
+    hotloop.lint(file)
+    return perf_counter() - started
+
+
+def cost(folder: Path) -> None:
+    def timed(file: Path) -> float:
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+            return min(pool.map(seconds_to_lint, [file] * 3, [CASES / "lds_dma_buffer.good.s"] * 3))
+
+    print("| Kernel | `lint` / compile | Ten times the code / once |\n|---|---|---|")
+    for kernel in KERNELS:
+        assembly, compiling = min((direct(kernel, folder) for _ in range(3)), key=lambda each: each[1])
+        (longer := folder / "longer.s").write_text(unrolled(assembly, 10))
+        once = timed(assembly)
+        print(f"| {kernel.stem} | {once / compiling:.2f} | {timed(longer) / once:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    for part in (cases, builds, deletions, stripped, cost):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            with TemporaryDirectory() as temporary:
+                part(Path(temporary))
