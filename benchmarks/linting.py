@@ -53,7 +53,9 @@ def builds(folder: Path) -> None:
     for name, example in EXAMPLES.items():
         (folder / f"{name}.ll").write_text(example.ir())
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        found = [each for some in pool.map(verdicts_of_builds, [*KERNELS, *folder.iterdir()]) for each in some]
+        found = [
+            each for some in pool.map(verdicts_of_builds, [*KERNELS, *folder.iterdir()]) for each in some
+        ]
     print("Default and tuned builds:", dict(Counter(verdict for _, verdict in found)))
     print(*(name for name, verdict in found if verdict != "clean"), sep="\n")
 
@@ -80,7 +82,7 @@ def deletions_in(kernel: Path) -> list[tuple[str, bool, str]]:
 
 
 def deletions(folder: Path) -> None:
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(2) as pool:
         counts = Counter(each for found in pool.map(deletions_in, KERNELS) for each in found)
     print("| Seeded | A fault in the emulator | Of those, caught | No fault there | Of those, flagged |")
     print("|---" * 5 + "|")
@@ -114,7 +116,9 @@ def unrolled(assembly: Path, times: int) -> str:
     [kernel] = (stats := hotloop.stats(assembly)).kernels
     lines = assembly.read_text().splitlines(keepends=True)
     code = stats.program.functions[kernel.name].instructions
-    runs = re.findall(r"(?m)^\.LBB\w+:.*(?:Loop Header|in Loop).*\n((?:(?!\.LBB|\ts_c?branch).*\n)+)", "".join(lines))
+    runs = re.findall(
+        r"(?m)^\.LBB\w+:.*(?:Loop Header|in Loop).*\n((?:(?!\.LBB|\ts_c?branch).*\n)+)", "".join(lines)
+    )
     body = max(runs, key=len)
     size = len(re.findall(r"(?m)^\t[a-z]", body))
     copy = re.sub(r"(?m)^\.L\w+:.*\n", "", body) + "\ts_nop 0\n"  # it stands for the branch

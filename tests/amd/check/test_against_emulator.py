@@ -43,7 +43,9 @@ MASKS = [
     f"v_cmp_gt_u32 vcc, {bound}, v0; s_and_saveexec_b64 s[6:7], vcc; {{body}}; s_or_b64 exec, exec, s[6:7]"
     for bound in ("s4", "{bit}")
 ]
-START = "; ".join([ARGUMENT, "s_mov_b32 s5, 0", *(f"v_mov_b32 v{n}, v1; s_mov_b32 s{n}, 0" for n in range(8, 20))])
+START = "; ".join(
+    [ARGUMENT, "s_mov_b32 s5, 0", *(f"v_mov_b32 v{n}, v1; s_mov_b32 s{n}, 0" for n in range(8, 20))]
+)
 
 
 def body(seed, instructions, frames, registers):
@@ -53,7 +55,18 @@ def body(seed, instructions, frames, registers):
         a, b, c = pick.choices(registers, k=3)
         quad, shift = pick.choice((8, 12, 16)), pick.randrange(2, 12)
         page = pick.choice((0, 4096))
-        return pattern.format(a=a, b=b, c=c, q=quad, q3=quad + 3, n=pick.randrange(3), shift=shift, bit=1 << shift, page=page, **more)
+        return pattern.format(
+            a=a,
+            b=b,
+            c=c,
+            q=quad,
+            q3=quad + 3,
+            n=pick.randrange(3),
+            shift=shift,
+            bit=1 << shift,
+            page=page,
+            **more,
+        )
 
     def run():
         return "; ".join(filled(each) for each in pick.choices(instructions, k=pick.randint(1, 5)))

@@ -109,12 +109,20 @@ def test_a_load_into_lds_is_not_in_order_with_its_own_wave(body, lines, wait, tm
 
 def test_the_work_group_decides(tmp_path):
     body = RACES["read after write"]
-    assert [linted(tmp_path, body, block=block).verdict for block in (64, 65, None)] == ["clean", "hazard", "hazard"]
+    assert [linted(tmp_path, body, block=block).verdict for block in (64, 65, None)] == [
+        "clean",
+        "hazard",
+        "hazard",
+    ]
     assert linted(tmp_path, CLEAN["barrier"], block=None).work_items == 1024
     assert linted(tmp_path, CLEAN["barrier"], block=None, group_segment_fixed_size=1024).work_items == 256
 
 
 def test_rows_of_a_work_group_are_not_guessed(tmp_path):
-    file = saved(tmp_path, "v_bfe_u32 v3, v0, 10, 10; v_lshlrev_b32 v3, 2, v3; ds_write_b32 v3, v0", system_vgpr_workitem_id=1)
+    file = saved(
+        tmp_path,
+        "v_bfe_u32 v3, v0, 10, 10; v_lshlrev_b32 v3, 2, v3; ds_write_b32 v3, v0",
+        system_vgpr_workitem_id=1,
+    )
     verdicts = [hotloop.lint(file, block=block).verdict for block in (None, (64, 4), (128, 2))]
     assert verdicts == ["undecided", "clean", "hazard"]

@@ -7,7 +7,6 @@ from linted import ARGUMENT, BEFORE, found, linted
 LOAD, OTHER = "global_load_dword v3, v1, s[2:3]", "global_load_dword v4, v1, s[2:3]"
 USE = "v_mov_b32 v2, v3"
 MFMA = "v_mfma_f32_16x16x16_f16 v[8:11], v[4:5], v[4:5], 0"
-CALL = "s_getpc_b64 s[8:9]; .Lpc:; s_add_u32 s8, s8, .Lsub-.Lpc; s_addc_u32 s9, s9, 0; s_swappc_b64 s[30:31], s[8:9]"
 
 
 @pytest.mark.parametrize(
@@ -22,12 +21,24 @@ CALL = "s_getpc_b64 s[8:9]; .Lpc:; s_add_u32 s8, s8, .Lsub-.Lpc; s_addc_u32 s9, 
         (f"{LOAD}; s_cbranch_scc1 .L; {OTHER}; .L:; s_waitcnt vmcnt(1); {USE}", (1, 6), "vmcnt(0)"),
         (f"{LOAD}; s_cbranch_scc1 .L; s_waitcnt vmcnt(0); .L:; {USE}", (1, 5), "vmcnt(0)"),
         (f".L:; {USE}; {LOAD}; s_cbranch_scc1 .L", (3, 2), "vmcnt(0)"),
-        (f"{LOAD}; s_setvskip s4, 0; {OTHER}; s_setvskip 0, 0; s_waitcnt vmcnt(1); {USE}", (1, 6), "vmcnt(0)"),
-        ("s_load_dword s4, s[2:3], 0; ds_read_b32 v3, v1; s_waitcnt lgkmcnt(1); s_mov_b32 s5, s4", (1, 4), "lgkmcnt(0)"),
+        (
+            f"{LOAD}; s_setvskip s4, 0; {OTHER}; s_setvskip 0, 0; s_waitcnt vmcnt(1); {USE}",
+            (1, 6),
+            "vmcnt(0)",
+        ),
+        (
+            "s_load_dword s4, s[2:3], 0; ds_read_b32 v3, v1; s_waitcnt lgkmcnt(1); s_mov_b32 s5, s4",
+            (1, 4),
+            "lgkmcnt(0)",
+        ),
         (f"flat_load_dword v3, v[4:5]; {OTHER}; s_waitcnt vmcnt(1) lgkmcnt(0); {USE}", (1, 4), "vmcnt(0)"),
         (f"flat_load_dword v3, v[4:5]; s_waitcnt vmcnt(0); {USE}", (1, 3), "lgkmcnt(0)"),
         (f"{LOAD}; {f'{OTHER}; ' * 62}{USE}", (1, 64), "vmcnt(62)"),
-        (f"s_call_b64 s[30:31], .Lf; {USE}; s_endpgm; .Lf:; {LOAD}; s_setpc_b64 s[30:31]", (5, 2), "vmcnt(0)"),
+        (
+            f"s_call_b64 s[30:31], .Lf; {USE}; s_endpgm; .Lf:; {LOAD}; s_setpc_b64 s[30:31]",
+            (5, 2),
+            "vmcnt(0)",
+        ),
     ],
 )
 def test_a_missing_wait_is_found(body, lines, wait, tmp_path):
@@ -65,8 +76,14 @@ def test_wait_states_are_counted_on_the_shortest_path(tmp_path):
         (".Lf:; s_cbranch_scc0 .Le; s_call_b64 s[30:31], k; .Le:", "recursive"),
         ("v_frobnicate_b32 v2, v1", "not an instruction that hotloop knows"),
         ("s_setreg_b32 hwreg(HW_REG_MODE), s2", "skipping or the indexing"),
-        (f"{LOAD}; s_set_gpr_idx_on s2, gpr_idx(SRC0); v_mov_b32 v2, v1; s_set_gpr_idx_off", "indexes registers"),
-        (f"{ARGUMENT}; s_load_dword s9, s[2:3], 0; s_mov_b32 m0, s4; s_nop 0; s_movrels_b32 s5, s8", "indexes"),
+        (
+            f"{LOAD}; s_set_gpr_idx_on s2, gpr_idx(SRC0); v_mov_b32 v2, v1; s_set_gpr_idx_off",
+            "indexes registers",
+        ),
+        (
+            f"{ARGUMENT}; s_load_dword s9, s[2:3], 0; s_mov_b32 m0, s4; s_nop 0; s_movrels_b32 s5, s8",
+            "indexes",
+        ),
     ],
 )
 def test_what_cannot_be_followed_is_undecided(body, reason, tmp_path):

@@ -106,6 +106,19 @@ def test_a_fault_has_its_kind_and_its_line(body, kind, line, words, files):
             f"{RESOURCE}; buffer_load_dword v2, v1, s[4:7], 0 offen; s_waitcnt vmcnt(0)",
             VALUES * (VALUES < 110),
         ),
+        (
+            f"{RESOURCE}; buffer_load_dword v2, v1, s[4:7], 8 offen; s_waitcnt vmcnt(0)",
+            (VALUES + 2) * (VALUES < 108),
+        ),
+        (
+            f"{RESOURCE}; s_mov_b32 s6, 39; buffer_load_dword v2, v1, s[4:7], 0 offen; s_waitcnt vmcnt(0)",
+            VALUES * (VALUES < 109),
+        ),
+        (
+            f"{RESOURCE}; buffer_load_dwordx2 v[2:3], v1, s[4:7], 0 offen; s_waitcnt vmcnt(0)",
+            VALUES * (VALUES < 110),
+        ),
+        (f"{LOAD}; {'global_load_dword v3, v1, s[2:3]; ' * 63}v_mov_b32_e32 v2, v2", VALUES),
         # The second wave takes another path to the barrier, and then reads what the first wrote.
         (
             "v_cmp_gt_u32_e32 vcc, 64, v0; s_cbranch_vccz .Lmeet; ds_write_b32 v1, v0; s_waitcnt lgkmcnt(0); .Lmeet:; s_barrier; "

@@ -93,7 +93,12 @@ RULES = {
     "wide store's data": ("global_store_dwordx3 v[28:29], v[8:10], off", "v_mov_b32 v10, 0", 2, 2),
     "wide buffer store's data": ("buffer_store_dwordx4 v[8:11], off, s[8:11], 0", "v_mov_b32 v8, 0", 2, 2),
     "narrow store's data": ("global_store_dwordx2 v[28:29], v[8:9], off", "v_mov_b32 v8, 0", 0, 0),
-    "wide store with an SGPR offset": ("buffer_store_dwordx4 v[8:11], off, s[8:11], s4", "v_mov_b32 v8, 0", 1, 1),
+    "wide store with an SGPR offset": (
+        "buffer_store_dwordx4 v[8:11], off, s[8:11], s4",
+        "v_mov_b32 v8, 0",
+        1,
+        1,
+    ),
     "load over an MFMA's result": (XDL4.format(C4, 0), "global_load_dword v32, v[28:29], off", 7, 8),
     "load over an accumulator": (XDL8.format("v[48:63]", C16), "global_load_dword v32, v[28:29], off", 7, 7),
     "chain of other passes": (XDL2.format(C4, C4), XDL4.format(C4, C4), 3, 4),
@@ -102,7 +107,10 @@ RULES = {
     "M0 into a relative move": ("s_mov_b32 m0, 0", "s_movrels_b32 s4, s6", 1, 1),
 }
 
-OLD_XDL, OLD_F64 = "v_mfma_f32_16x16x16f16 {}, v[4:5], v[6:7], {}", "v_mfma_f64_4x4x4f64 {}, v[4:5], v[6:7], {}"
+OLD_XDL, OLD_F64 = (
+    "v_mfma_f32_16x16x16f16 {}, v[4:5], v[6:7], {}",
+    "v_mfma_f64_4x4x4f64 {}, v[4:5], v[6:7], {}",
+)
 # The emulator does not run these, or does not go by them. Each has its processor and its wait states.
 ONLY_IN_LINT = {
     "VCCZ as a number": ("v_cmp_ne_u32 vcc, v4, v4", "v_mov_b32 v8, src_vccz", "gfx942", 5),

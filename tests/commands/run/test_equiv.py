@@ -50,7 +50,10 @@ def test_seeded_faults_are_caught(kind, builds, tmp_path):
         result = hotloop.equiv(builds[0], write(tmp_path / "mutant.s", text), LAUNCH)
         faults = [(fault.kind, fault.line) for fault in result.runs[1].faults]
         if kind == "dropped barrier":
-            assert (result.verdict, {name for name, _ in faults} - {"unwritten"}) == ("faulty", {"lds-race"}), line
+            assert (result.verdict, {name for name, _ in faults} - {"unwritten"}) == (
+                "faulty",
+                {"lds-race"},
+            ), line
         elif expected := {"dropped wait": "waitcnt", "dropped nop": "wait-states"}.get(kind):
             assert (result.verdict, faults[:1]) == ("faulty", [(expected, line + 1)]), line
         else:

@@ -23,7 +23,11 @@ def test_a_stored_recipe_still_gives_its_assembly(attention):
         == stored["assembly_sha256"]
     )
     stored["input"] |= {"kernels": [], "code_sha256": ""}
-    assert json.loads(recipe.read(VERSION_1).dumps()) == stored | {"code_sha256": ""}
+    assert json.loads(recipe.read(VERSION_1).dumps()) == stored | {
+        "code_sha256": "",
+        "version": 2,
+        "mend": {},
+    }
 
 
 numbers = st.frozensets(st.integers(0, 40))
@@ -49,7 +53,7 @@ def reverse_a_block(stored):
     [
         (lambda r: r["input"].update(sha256="0"), "made for another input"),
         (lambda r: r["toolchain"].update(version="3.8.0"), r"made with Triton 3\.8\.0.*not Triton 3\.9\.0"),
-        (lambda r: r.update(version=2), "version 2"),
+        (lambda r: r.update(version=99), "version 99"),
         (lambda r: r.update(format="other"), "not a hotloop recipe"),
         (lambda r: r.update(command="ls"), "unknown field, command"),
         (lambda r: r["settings"].update(load="plugin.so"), "unknown setting 'load'"),

@@ -10,8 +10,6 @@ import operator
 from collections.abc import Callable
 from functools import lru_cache, reduce
 
-import numpy as np
-
 from hotloop.amd.lanes.value import Value, known
 
 # A constant, or a mask with what the formula is where that mask's bit is 0 and where it is 1.
