@@ -26,12 +26,13 @@ ON_REGISTERS = [
 # Addresses stay multiples of four below 4,096, and s5 counts the trips.
 ON_LDS = [
     "v_xor_b32 v{a}, {bit}, v{b}",
+    "v_xor_b32 v{a}, 256, v{a}; ds_read_b32 v3, v{a} offset:{page}",
     "v_add_u32 v{a}, {bit}, v{b}; v_and_b32 v{a}, 4092, v{a}",
     "v_lshl_add_u32 v{a}, s5, {shift}, v{b}; v_and_b32 v{a}, 4092, v{a}",
     "v_lshl_add_u32 v{a}, s4, {shift}, v{b}; v_and_b32 v{a}, 4092, v{a}",
     "s_bitcmp1_b32 s5, {n}; s_cselect_b64 vcc, -1, 0; v_cndmask_b32 v{a}, v{b}, v{c}, vcc",
-    *["ds_write_b32 v{a}, v0 offset:{page}", "ds_read_b32 v3, v{a} offset:{page}"] * 2,
-    *[SYNC] * 5,
+    *["ds_write_b32 v{a}, v0 offset:{page}", "ds_read_b32 v3, v{a} offset:{page}"] * 4,
+    *[SYNC] * 3,
     "s_barrier",
 ]
 BRANCHES = [

@@ -55,9 +55,9 @@ def files(embedded, tmp_path):
             "lgkmcnt(0)",
         ),
         (
-            "s_mov_b32 m0, 0; v_and_b32_e32 v3, 255, v1; global_load_lds_dword v1, s[2:3]; ds_read_b32 v2, v3; s_waitcnt lgkmcnt(0)",
+            "v_readfirstlane_b32 s5, v1; s_mov_b32 m0, s5; s_nop 0; global_load_lds_dword v1, s[2:3]; ds_read_b32 v2, v1; s_waitcnt lgkmcnt(0)",
             "waitcnt",
-            13,
+            14,
             "LDS before",
         ),
         (f"{MFMA}; s_nop 5; v_accvgpr_read_b32 v2, a0", "wait-states", 14, "needs 7 wait states"),

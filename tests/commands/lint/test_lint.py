@@ -63,7 +63,7 @@ def test_a_code_object_has_addresses_for_lines(embedded, llvm, tmp_path):
 
 
 @pytest.mark.parametrize("cpu", ["gfx90a", "gfx942", "gfx950"])
-@pytest.mark.parametrize(("least", "lines"), [(1, set()), (32, set()), (64, {"sum.hip:14"})])
+@pytest.mark.parametrize(("least", "lines"), [(1, set()), (64, set()), (128, {"sum.hip:14"})])
 def test_a_reduction_needs_barriers_until_one_wave_is_left(cpu, least, lines, embedded, tmp_path):
     ir = hip_to_ir(
         embedded, write(tmp_path / "sum.hip", REDUCTION), "sum.ll", "-S", f"-DLEAST={least}", cpu=cpu
@@ -107,7 +107,7 @@ def test_a_folder_is_not_clean_while_a_file_is_unchecked(tmp_path):
 
 def test_a_file_with_no_kernel_is_not_clean(embedded, tmp_path):
     helper = compiled(embedded, 'target triple = "amdgcn-amd-amdhsa"\ndefine void @helper() { ret void }')
-    with pytest.raises(HotloopError, match="no kernel"):
+    with pytest.raises(HotloopError, match="no AMDGPU kernel"):
         hotloop.lint(write(tmp_path / "helper.s", helper))
 
 

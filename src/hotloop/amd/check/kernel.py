@@ -11,6 +11,7 @@ from hotloop.amd.check.findings import Hazard, Kind, Padding, Wait
 from hotloop.amd.code.kernel import Kernel
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa import hazards
+from hotloop.amd.isa.registers import M0
 from hotloop.base.errors import Undecided
 
 
@@ -89,6 +90,9 @@ class Checks:
         return [*wait_states.pairs(self.routes)]
 
     def _is_indexed(self, hazard: Hazard) -> bool:
+        """Whether it depends on which register M0 picks. A rule about M0 itself does not."""
+        if hazard.kind is Kind.WAIT_STATES and hazard.first.writes & M0.bits:
+            return False
         return self.routes.is_widened(hazard.first) or self.routes.is_widened(hazard.second)
 
 
