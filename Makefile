@@ -36,6 +36,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/sync.py
 	$(BIN)/python benchmarks/linking.py
 	$(BIN)/python benchmarks/checking.py
+	$(BIN)/python benchmarks/linting.py
 	$(BIN)/python benchmarks/shipped.py
 
 .venv/installed: pyproject.toml
