@@ -1,6 +1,6 @@
 """What `lint` finds and what it costs, on the kernels in ../shared and the examples. Prints Markdown.
 
-python benchmarks/linting.py [cases] [builds] [deletions] [stripped] [cost]
+python benchmarks/linting.py [cases] [builds] [deletions] [stripped] [cost] [shipped]
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import csv
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -17,6 +17,7 @@ from time import perf_counter
 
 import hotloop
 from checking import KERNELS, ROOT, direct, formulas, mutations
+from shipped import code_objects
 
 CASES = ROOT.parent / "shared/cases/hazards"
 DELETIONS = {"dropped wait": 20, "dropped nop": 20, "dropped barrier": 20}  # at most, in each kernel
@@ -146,8 +147,32 @@ def cost(folder: Path) -> None:
         print(f"| {kernel.stem} | {once / compiling:.2f} | {timed(longer) / once:.1f} |", flush=True)
 
 
+def outcomes(file: Path) -> set[tuple[str, str]]:
+    """The verdict, and each kind of finding, warning and doubt, without its registers and places."""
+
+    def kind(message: str) -> str:
+        message = re.sub(r"`[^`]*` ?| at 0x\w+| in wave \d+|\. That needs.*| \([^)]*\)", "", message)
+        return re.sub(r"\b[vas](\d+|\[\S+\])|\bvcc\w*", "a register", re.sub(r"byte [\d,]+", "a byte", message))
+
+    [kernel] = hotloop.lint(file).kernels
+    groups = {"finding": kernel.findings, "warning": kernel.warnings, "undecided": kernel.undecided}
+    found = {(group, kind(each.message)) for group, members in groups.items() for each in members}
+    return {("verdict", kernel.verdict), *found}
+
+
+def shipped(folder: Path) -> None:
+    files = code_objects(folder)
+    where = defaultdict(list)
+    with ProcessPoolExecutor(2, max_tasks_per_child=50) as pool:
+        for file, found in zip(files, pool.map(outcomes, files), strict=True):
+            for group, text in found:
+                where[file.suffix, group, text].append(file.relative_to(folder))
+    for (suffix, group, text), some in sorted(where.items()):
+        print(f"{len(some):,} {suffix} files, {group}: {text} ({some[0]})")
+
+
 if __name__ == "__main__":
-    for part in (cases, builds, deletions, stripped, cost):
+    for part in (cases, builds, deletions, stripped, cost, shipped):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             with TemporaryDirectory() as temporary:
                 part(Path(temporary))

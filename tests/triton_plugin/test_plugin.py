@@ -1,6 +1,7 @@
 """Against the Triton that Python finds. `make test-tritons` runs these with each release that is supported."""
 
 import dataclasses
+import hashlib
 import json
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from helpers import EXAMPLES, write
 pytestmark = pytest.mark.slow
 
 triton = pytest.importorskip("triton")
+tl = pytest.importorskip("triton.language")
 kernels = pytest.importorskip("triton_kernels")
 
 EXAMPLE = kernels.EXAMPLES["attention_backward"]
@@ -140,6 +142,32 @@ def test_a_changed_recipe_changes_the_key_and_is_not_trusted(change, tuned, stoc
     write(tmp_path / "recipe.json", json.dumps(recipe))
     with hotloop.use_recipes(tmp_path), pytest.warns(hotloop.RecipeWarning, match="recipe.json"):
         assert EXAMPLE.compile().kernel == stock.kernel
+
+
+@triton.jit
+def too_soon(X):
+    places = X + tl.arange(0, 256)
+    text: tl.constexpr = "v_exp_f32 $0, $1\nv_add_f32 $0, $0, $0"
+    tl.store(places, tl.inline_asm_elementwise(text, "=v,v", [tl.load(places)], tl.float32, True, 1))
+
+
+def test_a_hazard_is_mended_by_a_new_recipe_and_warned_of_with_an_old_one(tmp_path):
+    def compiled():
+        source = triton.compiler.ASTSource(too_soon, {"X": "*fp32"})
+        return triton.compile(source, target=triton.backends.compiler.GPUTarget("hip", "gfx942", 64))
+
+    stock = compiled().asm["amdgcn"]
+    tuning = hotloop.from_triton(too_soon, {"X": "*fp32:"}, {}, "gfx942").tune(tmp_path / "new", budget=1)
+    with hotloop.use_recipes(tmp_path / "new"), warnings.catch_warnings(action="error"):
+        assert compiled().asm["amdgcn"] == tuning.best.assembly != stock
+
+    old = json.loads(tuning.best.recipe)
+    del old["mend"]
+    old |= {"version": 1, "assembly_sha256": hashlib.sha256(stock.encode()).hexdigest()}
+    with hotloop.use_recipes(write(tmp_path / "recipe.json", json.dumps(old))):
+        for _ in range(2):  # the second time from Triton's cache
+            with pytest.warns(hotloop.RecipeWarning, match="code with a hazard"):
+                assert compiled().asm["amdgcn"] == stock
 
 
 def test_other_kernels_are_left_alone(tuned):

@@ -30,7 +30,7 @@ _installed: list[Recipes] = []
 
 
 class RecipeWarning(UserWarning):
-    """A recipe was not applied, so Triton's own code is used."""
+    """A recipe was not applied, so Triton's own code is used; or its code has a hazard."""
 
 
 def use_recipes(folder: StrPath | Iterable[StrPath]) -> Recipes:
