@@ -163,7 +163,7 @@ def outcomes(file: Path) -> set[tuple[str, str]]:
 def shipped(folder: Path) -> None:
     files = code_objects(folder)
     where = defaultdict(list)
-    with ProcessPoolExecutor(2, max_tasks_per_child=50) as pool:
+    with ProcessPoolExecutor(2) as pool:
         for file, found in zip(files, pool.map(outcomes, files), strict=True):
             for group, text in found:
                 where[file.suffix, group, text].append(file.relative_to(folder))
