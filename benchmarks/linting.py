@@ -152,7 +152,9 @@ def outcomes(file: Path) -> set[tuple[str, str]]:
 
     def kind(message: str) -> str:
         message = re.sub(r"`[^`]*` ?| at 0x\w+| in wave \d+|\. That needs.*| \([^)]*\)", "", message)
-        return re.sub(r"\b[vas](\d+|\[\S+\])|\bvcc\w*", "a register", re.sub(r"byte [\d,]+", "a byte", message))
+        return re.sub(
+            r"\b[vas](\d+|\[\S+\])|\bvcc\w*", "a register", re.sub(r"byte [\d,]+", "a byte", message)
+        )
 
     [kernel] = hotloop.lint(file).kernels
     groups = {"finding": kernel.findings, "warning": kernel.warnings, "undecided": kernel.undecided}
