@@ -23,7 +23,7 @@ def mutants(assembly, kind, count, seed=0):
     lines = assembly.split("\n")
     found = [(index, match) for index, line in enumerate(lines) if (match := re.match(_PATTERNS[kind], line))]
     for index, match in random.Random(seed).sample(found, min(count, len(found))):
-        line = ""
+        line = "\ts_nop 0" if kind == "dropped barrier" else ""  # A barrier is a wait state too.
         if match.groups():
             line = f"{match.string[: match.start(1)]}v{int(match[1][1:]) ^ 1}{match.string[match.end(1) :]}"
         yield index + 1, "\n".join([*lines[:index], line, *lines[index + 1 :]])
