@@ -45,6 +45,8 @@ RACES = {
     "from an unknown base": f"{ARGUMENT}; s_lshl_b32 s4, s4, 2; v_add_u32 v3, s4, v1; ds_write_b32 v3, v0; {READ} offset:256",
     "one wave for all": f"{FIRST_WAVE}; {WRITE}; {ALL}; v_and_b32 v3, 255, v1; {READ}",
     "ring that is too short": ring(3, 0),
+    "lanes that a write leaves out": f"v_mov_b32 v3, v1; ds_write_b32 v3, v0; v_mov_b32 v3, 0; {FIRST_WAVE}; v_mov_b32 v3, v1; {ALL}; {READ}",
+    "spaces in an offset": f".set BASE, 0; {WRITE}; ds_read_b32 v4, v1 offset: BASE + 256",
     "after a spill": f"{OTHERS}; scratch_store_dword off, v3, off; v_mov_b32 v3, v1; {WRITE}; scratch_load_dword v3, off, off; s_waitcnt vmcnt(0); {READ}",
 }
 CLEAN = {
@@ -69,6 +71,7 @@ UNDECIDED = {
     "unknown distance": f"{ARGUMENT}; {WRITE}; v_add_u32 v3, s4, v1; {READ}",
     "barrier by data": f"{WRITE}; {BY_DATA}; s_cbranch_execz .L; s_barrier; .L:; {ALL}; {WRITE}",
     "base that moves": f"{ARGUMENT}; v_add_u32 v3, s4, v1; .L:; ds_write_b32 v3, v0; v_add_u32 v3, s4, v3; {AGAIN}",
+    "flat by a hardware register": f"{WRITE}; s_getreg_b32 s9, hwreg(HW_REG_SH_MEM_BASES, 16, 16); {OTHERS}; v_mov_b32 v6, v3; v_lshlrev_b32 v7, 16, s9; flat_load_dword v4, v[6:7]",
     "flat": f"{WRITE}; s_mov_b64 s[8:9], src_shared_base; {OTHERS}; v_mov_b32 v6, v3; v_mov_b32 v7, s9; flat_load_dword v4, v[6:7]",
 }
 
@@ -87,7 +90,7 @@ def test_ordered_or_separate_accesses_are_clean(name, tmp_path):
 
 @pytest.mark.parametrize("name", UNDECIDED)
 def test_what_may_race_is_not_clean(name, tmp_path):
-    assert linted(tmp_path, UNDECIDED[name]).verdict in ("undecided", "hazard" * (name == "flat"))
+    assert linted(tmp_path, UNDECIDED[name]).verdict in ("undecided", "hazard" * name.startswith("flat"))
 
 
 def test_only_a_missing_wait_has_a_fix(tmp_path):
@@ -105,6 +108,24 @@ def test_only_a_missing_wait_has_a_fix(tmp_path):
 )
 def test_a_load_into_lds_is_not_in_order_with_its_own_wave(body, lines, wait, tmp_path):
     assert found(linted(tmp_path, body)) == [("waitcnt", *lines, f"s_waitcnt {wait}")]
+
+
+def test_a_store_from_lds_is_not_in_order_with_its_own_wave(tmp_path):
+    body = f"{WAVE}; s_mov_b32 m0, s5; s_nop 0; buffer_store_lds_dword s[8:11], 0 lds; {WRITE}"
+    assert found(linted(tmp_path, body, "gfx90a")) == [("waitcnt", 5, 6, "s_waitcnt vmcnt(0)")]
+
+
+def test_one_wave_is_not_guessed_where_more_would_race(tmp_path):
+    def verdict(body):
+        return linted(tmp_path, body, block=None, group_segment_fixed_size=256).verdict
+
+    assert verdict(CLEAN["own wave"]) == "clean"
+    assert verdict(RACES["the last lane's wider read"]) == "undecided"
+
+
+def test_an_access_on_one_path_does_not_bound_the_work_group(tmp_path):
+    body = f"{ARGUMENT}; s_cmp_eq_u32 s4, 128; s_cbranch_scc0 .L; {WRITE}; s_endpgm; .L:; v_mov_b32 v3, 0; {READ}"
+    assert linted(tmp_path, body, block=None, group_segment_fixed_size=512).work_items == 1024
 
 
 def test_the_work_group_decides(tmp_path):

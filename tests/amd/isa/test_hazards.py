@@ -113,6 +113,7 @@ OLD_XDL, OLD_F64 = (
 )
 # The emulator does not run these, or does not go by them. Each has its processor and its wait states.
 ONLY_IN_LINT = {
+    "M0 into the trace": ("s_mov_b32 m0, 1", "s_ttracedata ", "gfx942", 1),
     "VCCZ as a number": ("v_cmp_ne_u32 vcc, v4, v4", "v_mov_b32 v8, src_vccz", "gfx942", 5),
     "old XDL result read": (OLD_XDL.format(C4, 0), "v_mov_b32 v8, v32", "gfx90a", 11),
     "old XDL result overlaps": (OLD_XDL.format(C4, 0), OLD_XDL.format(OTHER4, SHIFTED4), "gfx90a", 8),
@@ -133,6 +134,7 @@ DISPUTED = {
     "SGPR as a mask": (SETS_SGPRS, "v_cndmask_b32_e64 v8, v4, v5, s[4:5]", "gfx942", 2),
     "lanes that DPP keeps": ("v_mov_b32 v8, 0", "v_mov_b32_dpp v8, v4 row_mirror", "gfx942", 2),
     "byte result overwritten": ("v_mov_b32_sdwa v8, v4 dst_sel:BYTE_1", "v_mov_b32 v8, 0", "gfx942", 1),
+    "fp4 in the lowest byte": ("v_cvt_scalef32_pk_fp4_f32 v8, v4, v5, v6", "v_mov_b32 v9, v8", "gfx950", 1),
     "dot result into an MFMA": (DOT, "v_mfma_f32_16x16x4_f32 v[32:35], v8, v6, 0", "gfx942", 3),
     "f32 result overlaps an XDL": (SGEMM.format(C4, 0), XDL4.format(OTHER4, SHIFTED4), "gfx942", 8),
     "clause that overwrites its address": (
@@ -178,6 +180,12 @@ def test_a_rule_of_lint_holds_at_its_edge(case, tmp_path):
         short = kernel(tmp_path, *pair, count - 1)
         assert missing(short, strict=is_disputed) == [("wait-states", "s_nop 0")]
         assert (missing(short) == []) == is_disputed
+
+
+def test_a_label_does_not_end_a_clause(tmp_path):
+    first, second, *_ = DISPUTED["clause that overwrites its address"]
+    file = kernel(tmp_path, f"s_cbranch_scc1 .L; {first}; .L:", second, "gfx942:xnack+", 0)
+    assert missing(file) == [("wait-states", "s_nop 0")]
 
 
 def test_each_rule_alone_decides_one_of_these_cases():

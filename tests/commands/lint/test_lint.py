@@ -161,8 +161,16 @@ def test_a_fix_never_replaces_its_input(tmp_path):
 def test_macros_are_checked_and_not_mended(embedded, llvm, tmp_path):
     file = saved(tmp_path, f".macro both; {BAD}; .endm; both")
     assert hotloop.lint(file).verdict == "hazard"
-    with pytest.raises(HotloopError, match="has macros"):
+    with pytest.raises(HotloopError, match="instructions have no lines"):
         hotloop.lint(file, tmp_path / "out.s")
+
+
+def test_mending_never_shifts_an_address_from_the_program_counter(tmp_path):
+    address = "s_getpc_b64 s[4:5]; s_add_u32 s4, s4, k@rel32@lo+4; s_addc_u32 s{}, s5, k@rel32@hi+12"
+    body = f"s_load_dword s6, s[2:3], 0; {address}; s_mov_b32 s7, s6"
+    assert len(hotloop.lint(saved(tmp_path, body.format(5)), tmp_path / "out.s").added) == 1
+    with pytest.raises(HotloopError, match="would shift an address"):
+        hotloop.lint(saved(tmp_path, body.format(6)), tmp_path / "other.s")
 
 
 def test_each_known_case_gets_its_verdict_and_its_lines(corpus):

@@ -38,7 +38,10 @@ def check(routes: Routes, shape: Shape | None, dynamic_lds: int) -> LdsCheck:
     try:
         with np.errstate(all="ignore"):
             walk = _walk(routes, shape, Effort())
-            if not stated and (waves := _waves_that_fit(walk, kernel.footprint.lds_bytes + dynamic_lds)):
+            waves = 0 if stated else _waves_that_fit(walk, kernel.footprint.lds_bytes + dynamic_lds)
+            if waves == 1 and _races(routes, shape, walk):  # one wave has no races, so that is no safe guess
+                raise Undecided("its LDS seems to be for one wave, more would race, and --block does not say")
+            if waves:
                 walk = _walk(routes, shape := (waves * LANES, 1, 1), Effort())
             may_have_rows = not stated and (
                 not kernel.descriptor or kernel.descriptor["system_vgpr_workitem_id"]
@@ -83,7 +86,8 @@ def _races(routes: Routes, shape: Shape, walk: Walk) -> list[Hazard | Gap]:
 def _waves_that_fit(walk: Walk, lds_bytes: int) -> int:
     """No real launch has a wave that must go past the end of LDS. 0 if that says nothing."""
     beyond = np.zeros(walk.waves, bool)
-    for access in (each for step in walk.steps.values() for made in step.accesses.values() for each in made):
+    steps = (step for step in walk.steps.values() if walk.is_on_every_way(step.group.block))
+    for access in (each for step in steps for made in step.accesses.values() for each in made):
         if access.address.is_known:
             beyond |= ((access.address.number >= lds_bytes) & (access.lanes.ones != 0)).any(axis=1)
     return int(beyond.argmax())

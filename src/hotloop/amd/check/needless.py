@@ -17,8 +17,6 @@ from hotloop.amd.isa.opcodes import Counter, Flow, Trait, Unit
 from hotloop.amd.isa.registers import TOTAL
 from hotloop.base.flow import solve
 
-_COHERENT = ("sc0", "sc1", "glc")
-
 
 class Needless(NamedTuple):
     instruction: Instruction
@@ -133,5 +131,4 @@ def _relies(later: Instruction, operation: Instruction) -> bool:
 
 
 def _is_ordered(access: Instruction) -> bool:
-    effects = access.effects
-    return effects.traits != Trait.LOADS or not effects.modifiers.keys().isdisjoint(_COHERENT)
+    return access.effects.traits != Trait.LOADS or access.is_coherent

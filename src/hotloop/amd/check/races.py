@@ -206,7 +206,7 @@ class _Run:
         b, counts = second.access, dict[Counter, int]()
         for (counter, first), flight in self.own.flights.items():
             a = first.access
-            if a.loads_into_lds == b.loads_into_lds or self.own.has_ended(counter, flight):
+            if a.goes_by_memory == b.goes_by_memory or self.own.has_ended(counter, flight):
                 continue
             if not first.is_old and a.complements(b):  # Triton writes zeros in the lanes that do not load
                 continue

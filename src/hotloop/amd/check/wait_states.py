@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hotloop.amd.analysis.routes import Block, Routes
+from hotloop.amd.analysis.routes import Routes
 from hotloop.amd.check.findings import Hazard, Kind, Padding, Trail, extended
 from hotloop.amd.isa import hazards, registers
 from hotloop.amd.isa.hazards import Need
@@ -51,16 +51,16 @@ def pairs(routes: Routes) -> Iterator[Pair]:
             if hazards.exposure(first, routes.program.cpu).reach:
                 yield from _after(first, routes, touches, number, index + 1)
     if routes.program.xnack is not False:
-        for block in routes.blocks:
-            yield from _in_clauses(block, routes)
+        yield from _in_clauses(routes)
 
 
-def _in_clauses(block: Block, routes: Routes) -> Iterator[Pair]:
-    """Each nop that ends a clause, and each place that lacks one."""
+def _in_clauses(routes: Routes) -> Iterator[Pair]:
+    """Each nop that ends a clause, and each place that lacks one. A label does not end a clause."""
+    code = {each.address: each for block in routes.blocks for each in block.code}
     need = Need(1, MODE.bits, hazards.CLAUSE._replace(is_disputed=not routes.program.xnack))
     clause: list[Instruction] = []
     nops: tuple[Instruction, ...] = ()
-    for each in block.code:
+    for _, each in sorted(code.items()):
         if _is_filler(each):
             nops += (each,)
             continue

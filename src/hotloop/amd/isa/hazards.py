@@ -12,7 +12,7 @@ from functools import cache, lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
-from hotloop.amd.isa import matrix, operands
+from hotloop.amd.isa import matrix
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import VECTOR_MEMORY, VECTOR_UNITS, Trait, Unit
 from hotloop.amd.isa.registers import EXEC, M0, MODE, SCALAR, VCC, VECTOR
@@ -117,16 +117,8 @@ def _tested(valu: Instruction) -> int:
     return sum({bits for text, bits in named if text.endswith(("vccz", "execz"))})
 
 
-def _hardware_register(instruction: Instruction) -> str | None:
-    """None if it is given by a number."""
-    if instruction.name == "s_setvskip":
-        return "HW_REG_MODE"
-    name, *_ = operands.calls(instruction.text).get("hwreg", [""])
-    return name if name.startswith("HW_REG_") else None
-
-
 def _share_hardware_register(first: Instruction, second: Instruction, cpu: str) -> bool:
-    a, b = _hardware_register(first), _hardware_register(second)
+    a, b = first.hardware_register, second.hardware_register
     return None in (a, b) or a == b
 
 
@@ -189,8 +181,8 @@ RULES = (
          _named("s_setreg s_setvskip", _of(Unit.SALU, _always)),
          _named("s_setreg s_getreg", _of(Unit.SALU, _always)), 2, _GUIDE, when=_share_hardware_register),
     Rule("reads an M0 that was just set", _SETS_M0,
-         _named("s_movrel s_sendmsg ds_ global_ scratch_ buffer_store", _of((Unit.SALU, *_MEMORY), _inputs)),
-         1, _GUIDE),
+         _named("s_movrel s_sendmsg s_ttracedata ds_ global_ scratch_ buffer_store",
+                _of((Unit.SALU, *_MEMORY), _inputs)), 1, _GUIDE),
     Rule("loads a buffer into LDS at an M0 that was just set", _SETS_M0, _named("buffer_", _LOADS_LDS),
          1, f"{_LLVM}; the ISA guides name only global and scratch loads", is_disputed=True),
 
@@ -233,6 +225,11 @@ RULES = (
     Rule("overwrites a result that went into a part of its register",
          _having(Trait.PARTIAL_WRITE, _SETS_VGPR), _SETS_VGPR, 1, f"{_LLVM}; the ISA guides name only reads",
          _LATER, is_disputed=True),
+    Rule("uses fp4 that went into the lowest byte of its register",
+         _named("v_cvt_scalef32_pk_fp4 v_cvt_scalef32_sr_pk_fp4",
+                _having(Trait.PARTIAL_WRITE, _SETS_VGPR, has=False)),
+         _of((Unit.VALU, Unit.MFMA), lambda each: _inputs(each) | _writes(each)), 1,
+         f"{_LLVM}; the ISA guides name only results that op_sel moves", CPUS[2:], is_disputed=True),
     Rule("reads a transcendental's result", _having(Trait.TRANSCENDENTAL, _SETS_VGPR),
          _having(Trait.TRANSCENDENTAL, _VALU_READS, has=False), 1, _GUIDE, _LATER),
     Rule("gives a VALU's result to an MFMA", _having(Trait.DOT, _SETS_VGPR, has=False),

@@ -89,6 +89,19 @@ class Instruction(NamedTuple):
         opcode = self.opcode
         return opcode.unit in VECTOR_UNITS and len(opcode.counters) == 1 and Trait.OPAQUE not in opcode.traits
 
+    @property
+    def is_coherent(self) -> bool:
+        """Whether a load passes a cache by, to see what other waves have stored."""
+        return not self.effects.modifiers.keys().isdisjoint(("sc0", "sc1", "glc"))
+
+    @property
+    def hardware_register(self) -> str | None:
+        """The one that it gets or sets. None if that is given by a number."""
+        if self.name == "s_setvskip":
+            return "HW_REG_MODE"
+        name, *_ = operands.calls(self.text).get("hwreg", [""])
+        return name if name.startswith("HW_REG_") else None
+
     def modifier(self, name: str) -> int:
         """One that is a plain number, or else 0."""
         return operands.integer(self.effects.modifiers.get(name, "")) or 0
@@ -157,7 +170,7 @@ def _as_modified(
     elif modifiers.get("dst_sel", "DWORD") != "DWORD":
         keeps = modifiers.get("dst_unused", "UNUSED_PRESERVE") == "UNUSED_PRESERVE"
         result, traits = "x" if keeps else result, traits | Trait.PARTIAL_WRITE
-    elif "1" in selects[2 if "pk_fp4" in mnemonic or "_sr_" in mnemonic else count - 1 :]:
+    elif {*selects[2 if "pk_fp4" in mnemonic or "_sr_" in mnemonic else count - 1 :]} - {"0", ""}:
         # After a bit for each source, op_sel chooses the part of the result.
         result, traits = "x", traits | Trait.PARTIAL_WRITE
     return result + roles[1:], traits

@@ -12,23 +12,41 @@ DPP_CONTROLS = frozenset(
 )
 _FLAGS = DPP_CONTROLS | {*"offen idxen lds gds glc slc sc0 sc1 nt clamp".split()}
 _TOKEN = re.compile(r"(,\s*)?((?:[^\s,()\[\]]|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\))+)")
+_OPERATORS = ":+-*/%<>=&|^~!"
 _MODIFIER = re.compile(r"(\w+)(?::(.+))?")
 _INTEGER = re.compile(r"-?(?:0x[\da-fA-F]+|0b[01]+|0|[1-9]\d*)")
 _FLOAT = re.compile(r"-?\d+\.\d*(?:e[+-]?\d+)?")
-_CALL = re.compile(r"(\w+)\(((?:[^()]|\([^()]*\))*)\)")
+_CALL = re.compile(r"(\w+)\s*\(((?:[^()]|\([^()]*\))*)\)")
 
 
 def split(text: str) -> tuple[tuple[str, ...], dict[str, str]]:
     """The operands, and the modifiers by name. The assembler takes both with or without a comma."""
     values, modifiers = [], {}
-    for index, (comma, token) in enumerate(_TOKEN.findall(text)):
+    for index, (comma, token) in enumerate(_tokens(text)):
         if (match := _MODIFIER.fullmatch(token)) and (match[2] or token in _FLAGS):
             modifiers[match[1]] = match[2] or ""
         elif comma or not index or (token not in ("scc", "a16") and registers.within(token)):
             values.append(token)
         else:
-            modifiers[token] = ""  # such as the rest of an expression with spaces, which must not be lost
+            modifiers[token] = ""
     return tuple(values), modifiers
+
+
+def _tokens(text: str) -> list[tuple[str, str]]:
+    """Each with the comma before it. Spaces within one, as in `offset: BASE + 256`, are dropped."""
+    tokens: list[tuple[str, str]] = []
+    for comma, token in _TOKEN.findall(text):
+        if tokens and not comma and _continues(tokens[-1][1], token):
+            comma, start = tokens.pop()
+            token = start + token
+        tokens.append((comma, token))
+    return tokens
+
+
+def _continues(start: str, token: str) -> bool:
+    if start.lstrip("-").startswith("|"):  # an absolute value, which its second bar ends
+        return start.count("|") < 2
+    return start[-1] in _OPERATORS or (token[0] in f"({_OPERATORS}" and not registers.span(start))
 
 
 def integer(text: str) -> int | None:

@@ -40,13 +40,13 @@ class Access:
         return self.instruction.address, *(each.identity.tobytes() + each.spread.tobytes() for each in values)
 
     @cached_property
-    def loads_into_lds(self) -> bool:
-        return Trait.TO_LDS in self.instruction.effects.traits
+    def goes_by_memory(self) -> bool:
+        """Such an access is not in order with its wave's LDS instructions."""
+        return _goes_by_memory(self.instruction)
 
     @cached_property
     def writes(self) -> bool:
-        is_store = Trait.STORES in self.instruction.effects.traits
-        return self.loads_into_lds or (is_store and "store_lds" not in self.instruction.name)
+        return (Trait.TO_LDS if self.goes_by_memory else Trait.STORES) in self.instruction.effects.traits
 
     @cached_property
     def is_atomic(self) -> bool:
@@ -57,7 +57,7 @@ class Accesses:
     def __init__(self, routes: Routes) -> None:
         self._evaluate = routes.evaluate
         # A flat address lies in LDS only if it was made from the base of LDS.
-        self._has_flat_lds = any("shared_base" in each.text for block in routes.blocks for each in block.code)
+        self._has_flat_lds = any(_reads_base_of_lds(each) for block in routes.blocks for each in block.code)
 
     def touches_lds(self, each: Instruction) -> bool:
         if not each.counters:
@@ -65,7 +65,7 @@ class Accesses:
         if each.unit is Unit.LDS:
             return bool(each.effects.traits & Trait.ATOMIC)
         is_flat = each.name.startswith("flat_") and self._has_flat_lds
-        return is_flat or Trait.TO_LDS in each.effects.traits or "store_lds" in each.name
+        return is_flat or _goes_by_memory(each)
 
     def address_register(self, each: Instruction) -> int:
         if each.effects.inputs & M0.bits:
@@ -101,6 +101,16 @@ class Accesses:
         for index, (offset, size) in enumerate(spans):
             data = _data(each, index, size, state, when) if with_data else ()
             yield Access(each, address + known(offset), size, lanes, data, state.exec)
+
+
+def _goes_by_memory(each: Instruction) -> bool:
+    return Trait.TO_LDS in each.effects.traits or "store_lds" in each.name
+
+
+def _reads_base_of_lds(each: Instruction) -> bool:
+    if each.mnemonic == "s_getreg_b32":
+        return each.hardware_register in (None, "HW_REG_SH_MEM_BASES")
+    return "shared_base" in each.text or "shared_limit" in each.text
 
 
 def _data(each: Instruction, index: int, size: int, state: Registers, when: Hashable) -> tuple[Value, ...]:

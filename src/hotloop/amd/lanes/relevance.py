@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import rustworkx
 
@@ -53,6 +53,12 @@ class Relevance:
         # For each block: the registers that are live at its start, and the instructions to follow.
         self.for_addresses, _ = self._slice(lambda each: uses.get(each.address, 0))
         self.live, self.followed = self._slice(wanted)
+        # By its address, what each other instruction writes of the registers that are followed elsewhere.
+        # Their old values must go, or a later write to some lanes would keep them in the other lanes.
+        every = [(e.address, writes, n) for n, effects in self._effects.items() for e, _, writes in effects]
+        held = reduce(int.__or__, (writes for at, writes, n in every if at in self.followed[n]), 0)
+        held &= self._overwritten & ~SCALAR if has_masks else 0
+        self.outdates = {at: writes & held for at, writes, _ in every if writes & held}
 
     @cached_property
     def rejoins(self) -> dict[int, int]:

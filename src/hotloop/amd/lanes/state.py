@@ -62,6 +62,9 @@ class Registers:
     def only(self, live: int) -> Registers:
         return Registers(self.masks, self.waves, {n: each for n, each in self.held.items() if live >> n & 1})
 
+    def forget(self, numbers: int) -> None:
+        self.held = self.only(~numbers).held
+
     def read(self, number: int, when: Hashable) -> Value:
         """Right for the active lanes. `when` tells this read from others of a register that is left out."""
         held = self.held.get(number) or self.anything(number, when)

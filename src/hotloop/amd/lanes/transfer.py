@@ -31,7 +31,6 @@ from hotloop.base.errors import HotloopError
 
 Results = dict[int, Value]  # by register
 _ONE, _LOW_24 = known(1), known(0xFFFFFF)
-_COHERENT = ("sc0", "sc1", "glc")
 
 
 def _small(value: Value, bits: int) -> Value:
@@ -144,10 +143,7 @@ class Transfer:
             return {
                 to: sources.read(at) for to, at in zip(*(ends if each.writes else ends[::-1]), strict=False)
             }
-        is_shared = Trait.STORES in each.effects.traits or not each.effects.modifiers.keys().isdisjoint(
-            _COHERENT
-        )
-        if is_shared or self._spills.may_be_private(each):
+        if Trait.STORES in each.effects.traits or each.is_coherent or self._spills.may_be_private(each):
             return {}
         # Scalar loads are for memory that does not change.
         return _symbols(each, sources, None if each.unit is Unit.SMEM else sources.when)

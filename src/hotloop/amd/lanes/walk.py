@@ -130,6 +130,10 @@ class Walk:
         """Whether a branch was known at first, and no longer once trips were merged."""
         return not self._decided.isdisjoint(self._guessed)
 
+    def is_on_every_way(self, block: int) -> bool:
+        """Whether every wave comes to a block, unless it is done with LDS by then."""
+        return block == 0 or self._relevance.is_bound_for(0, block)
+
     def _first_registers(self, ids: Array, active: Array) -> Registers:
         """The arguments and the work-group's number are the same in all waves."""
         fields = self._routes.kernel.descriptor
@@ -198,6 +202,8 @@ class Walk:
                 self._transfer.apply(each, block, held, when)
                 if is_staggered and each.counters and each.unit is not Unit.SMEM:
                     self._by_barriers(each, held, barriers, when)
+            elif outdated := self._relevance.outdates.get(each.address):
+                held.forget(outdated)
             elif each.unit is Unit.BARRIER:
                 for wave in registers.members(group.waves):
                     barriers[wave] += 1
@@ -205,7 +211,7 @@ class Walk:
                     reason = f"may go another way in each wave, and leads to the s_barrier at {each.place}"
                     step.doubt = Gap(group.region.branch, reason)
         if block.calls_away:
-            held.held = held.only(EXEC.bits).held
+            held.forget(~EXEC.bits)
 
     def _by_barriers(self, load: Instruction, held: Registers, barriers: list[int], when: Hashable) -> None:
         """Memory may change between waves that load it with a barrier between them."""

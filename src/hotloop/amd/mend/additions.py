@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from hotloop.amd.code import assembly
 from hotloop.amd.code.program import Program
@@ -34,11 +34,18 @@ def places(program: Program, additions: Additions) -> dict[Instruction, tuple[st
 def applied(text: str, program: Program, additions: Additions) -> str:
     """`program` was read from `text`. No line changes, except to part a label from its instruction."""
     lines = io.StringIO(text, newline="").readlines()
+    measured = {*_measured(program)}
     for instruction, added in places(program, additions).items():
         if not instruction.line:
             raise HotloopError(
-                "has macros, raw words or computed addresses, so its instructions have no lines",
+                "has text that only an assembler can read, such as a macro, so its instructions have no lines",
                 fix="Add by hand what `hotloop lint` lists, or expand the file first with llvm-mc.",
+            )
+        if instruction.address in measured:
+            raise HotloopError(
+                "needs a wait or a nop where it would shift an address that counts from s_getpc_b64",
+                line=instruction.line,
+                fix="Add what `hotloop lint` lists before the s_getpc_b64.",
             )
         line = lines[instruction.line - 1]
         labels, word, _ = assembly.split_line(line)
@@ -48,6 +55,19 @@ def applied(text: str, program: Program, additions: Additions) -> str:
         indent = rest[: len(rest) - len(rest.lstrip(" \t"))]
         lines[instruction.line - 1] = "".join([head, *(indent + each + ending for each in added), rest])
     return "".join(lines)
+
+
+def _measured(program: Program) -> Iterator[int]:
+    """The addresses after each `s_getpc_b64`, up to the last relocation that states its distance from it."""
+    for function in program.functions.values():
+        since: list[int] | None = None
+        for each in function.instructions:
+            if each.mnemonic == "s_getpc_b64":
+                since = []
+            elif since is not None:
+                since.append(each.address)
+                if "rel32" in each.text:
+                    yield from since
 
 
 def require_only_waits_added(before: Program, after: Program) -> None:

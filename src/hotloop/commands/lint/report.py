@@ -29,6 +29,7 @@ def of_lint(result: Lint, *, everything: bool) -> Iterator[Part]:
             (
                 k.file if has_files else k.name,
                 k.verdict,
+                k.work_items or "-",
                 *map(len, (k.findings, k.undecided, k.warnings, k.needless)),
             )
             for k in ranked
@@ -36,6 +37,7 @@ def of_lint(result: Lint, *, everything: bool) -> Iterator[Part]:
         headers = (
             "file" if has_files else "kernel",
             "verdict",
+            "work-items",
             "findings",
             "undecided",
             "warnings",
