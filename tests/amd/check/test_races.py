@@ -120,7 +120,7 @@ def test_one_wave_is_not_guessed_where_more_would_race(tmp_path):
         return linted(tmp_path, body, block=None, group_segment_fixed_size=256).verdict
 
     assert verdict(CLEAN["own wave"]) == "clean"
-    assert verdict(RACES["the last lane's wider read"]) == "undecided"
+    assert verdict(f"{WRITE}; v_mov_b32 v3, 0; {READ}") == "undecided"
 
 
 def test_an_access_on_one_path_does_not_bound_the_work_group(tmp_path):

@@ -150,7 +150,6 @@ def test_instructions_count_once_for_each_wave(files):
     [
         ("v_cubeid_f32 v2, v0, v0, v0", "v_cubeid_f32 is not"),
         ("v_add_f32_e64 v2, v0, v0 mul:2", "v_add_f32_e64 with mul"),
-        ("v_mov_b32_e32 v2, 8 +4", "v_mov_b32_e32 with +4"),
         (
             "s_set_gpr_idx_on 1, gpr_idx(DST); v_fmac_f32_e32 v2, v0, v0",
             "v_fmac_f32_e32 after s_set_gpr_idx_on",

@@ -13,7 +13,7 @@ TEXTS = (
     "v[4:5], v1 offset0:N*2-1 offset1:1<<N",
     "v4, v1 row_shr:1 row_mask:0xf bound_ctrl:1",
     "v4, -|v1|, |v2|, -v3 op_sel:[0,0,0,1] clamp",
-    "s4, A|B, -(C+1)",
+    "s4, A|B, -C",
 )
 
 

@@ -46,7 +46,7 @@ def _tokens(text: str) -> list[tuple[str, str]]:
 def _continues(start: str, token: str) -> bool:
     if start.lstrip("-").startswith("|"):  # an absolute value, which its second bar ends
         return start.count("|") < 2
-    return start[-1] in _OPERATORS or (token[0] in f"({_OPERATORS}" and not registers.span(start))
+    return start[-1] in _OPERATORS or (token[0] in f"({_OPERATORS}" and not registers.within(start))
 
 
 def integer(text: str) -> int | None:
