@@ -38,7 +38,7 @@ def applied(text: str, program: Program, additions: Additions) -> str:
     for instruction, added in places(program, additions).items():
         if not instruction.line:
             raise HotloopError(
-                "has text that only an assembler can read, such as a macro, so its instructions have no lines",
+                "has text that needs an assembler, such as a macro, so its instructions have no lines",
                 fix="Add by hand what `hotloop lint` lists, or expand the file first with llvm-mc.",
             )
         if instruction.address in measured:
