@@ -21,6 +21,7 @@ from shipped import code_objects
 
 CASES = ROOT.parent / "shared/cases/hazards"
 DELETIONS = {"dropped wait": 20, "dropped nop": 20, "dropped barrier": 20}  # at most, in each kernel
+STRIDE = 12  # through the sorted code objects of AMD's wheel; with 1, that part takes hours
 
 
 def cases(folder: Path) -> None:
@@ -163,7 +164,7 @@ def outcomes(file: Path) -> set[tuple[str, str]]:
 
 
 def shipped(folder: Path) -> None:
-    files = code_objects(folder)
+    files = code_objects(folder)[::STRIDE]
     where = defaultdict(list)
     with ProcessPoolExecutor(2) as pool:
         for file, found in zip(files, pool.map(outcomes, files), strict=True):
