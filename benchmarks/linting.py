@@ -152,7 +152,7 @@ def outcomes(file: Path) -> set[tuple[str, str]]:
     """The verdict, and each kind of finding, warning and doubt, without its registers and places."""
 
     def kind(message: str) -> str:
-        message = re.sub(r"`[^`]*` ?| at 0x\w+| in wave \d+|\. That needs.*| \([^)]*\)", "", message)
+        message = re.sub(r"`[^`]*` ?| ?at 0x\w+| in wave \d+|\. That needs.*| \([^)]*\)", "", message)
         return re.sub(
             r"\b[vas](\d+|\[\S+\])|\bvcc\w*", "a register", re.sub(r"byte [\d,]+", "a byte", message)
         )
