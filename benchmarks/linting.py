@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import csv
 import re
+import signal
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +23,7 @@ from shipped import code_objects
 CASES = ROOT.parent / "shared/cases/hazards"
 DELETIONS = {"dropped wait": 20, "dropped nop": 20, "dropped barrier": 20}  # at most, in each kernel
 STRIDE = 12  # through the sorted code objects of AMD's wheel; with 1, that part takes hours
+SECONDS = 300  # for each of those
 
 
 def cases(folder: Path) -> None:
@@ -152,12 +154,19 @@ def outcomes(file: Path) -> set[tuple[str, str]]:
     """The verdict, and each kind of finding, warning and doubt, without its registers and places."""
 
     def kind(message: str) -> str:
-        message = re.sub(r"`[^`]*` ?| ?at 0x\w+| in wave \d+|\. That needs.*| \([^)]*\)", "", message)
+        message = re.sub(r" ?`[^`]*`| at 0x\w+| in wave \d+|\. That needs.*| \([^)]*\)", "", message)
         return re.sub(
             r"\b[vas](\d+|\[\S+\])|\bvcc\w*", "a register", re.sub(r"byte [\d,]+", "a byte", message)
         )
 
-    [kernel] = hotloop.lint(file).kernels
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(SECONDS)
+    try:
+        [kernel] = hotloop.lint(file).kernels
+    except KeyboardInterrupt:
+        return {("verdict", "none in time")}
+    finally:
+        signal.alarm(0)
     groups = {"finding": kernel.findings, "warning": kernel.warnings, "undecided": kernel.undecided}
     found = {(group, kind(each.message)) for group, members in groups.items() for each in members}
     return {("verdict", kernel.verdict), *found}
