@@ -27,6 +27,7 @@ import formulas  # noqa: E402
 import mutations  # noqa: E402
 
 KERNELS = sorted((ROOT.parent / "shared/kernels/triton39").glob("*.ll"))
+KINDS = ("swapped register", "dropped copy")  # linting.py seeds the others
 MUTANTS = 10  # of each kind, for each kernel
 
 
@@ -96,7 +97,7 @@ def faults_in(kernel: Path) -> list[tuple[str, str]]:
         skipping = case.write(folder).rename(folder / "no-trips.json")
         case.args[-1] = length
         (assembly, _), launch = direct(kernel, folder), case.write(folder)
-        for kind in mutations.KINDS:
+        for kind in KINDS:
             for line, text in mutations.mutants(assembly.read_text(), kind, MUTANTS):
                 (mutant := folder / "mutant.s").write_text(text)
                 outcome = str(hotloop.equiv(assembly, mutant, launch).verdict)
@@ -113,7 +114,7 @@ def faults(folder: Path) -> None:
     with ProcessPoolExecutor() as pool:
         counts = Counter(each for found in pool.map(faults_in, KERNELS) for each in found)
     print("| Seeded | A fault | Another output | Only with no trips | Missed |\n|---|---|---|---|---|")
-    for kind in mutations.KINDS:
+    for kind in KINDS:
         outcomes = ("faulty", "different", "no trips", "identical")
         print("|", kind, *(f"| {counts[kind, each]}" for each in outcomes), "|")
 
