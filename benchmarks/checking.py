@@ -89,14 +89,20 @@ def variants(folder: Path) -> None:
     )
 
 
+def launches_of(kernel: Path, folder: Path) -> tuple[Path, Path]:
+    """One that takes the loop round three times, and one that skips it."""
+    case = formulas.corpus_case(kernel.stem)
+    case.args[-1], length = 0, case.args[-1]
+    skipping = case.write(folder).rename(folder / "no-trips.json")
+    case.args[-1] = length
+    return case.write(folder), skipping
+
+
 def faults_in(kernel: Path) -> list[tuple[str, str]]:
     found = []
     with TemporaryDirectory() as temporary:
-        folder, case = Path(temporary), formulas.corpus_case(kernel.stem)
-        case.args[-1], length = 0, case.args[-1]
-        skipping = case.write(folder).rename(folder / "no-trips.json")
-        case.args[-1] = length
-        (assembly, _), launch = direct(kernel, folder), case.write(folder)
+        folder = Path(temporary)
+        (assembly, _), (launch, skipping) = direct(kernel, folder), launches_of(kernel, folder)
         for kind in KINDS:
             for line, text in mutations.mutants(assembly.read_text(), kind, MUTANTS):
                 (mutant := folder / "mutant.s").write_text(text)

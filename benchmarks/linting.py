@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import hotloop
-from checking import KERNELS, ROOT, direct, formulas, mutations
+from checking import KERNELS, ROOT, direct, formulas, launches_of, mutations
 from shipped import code_objects
 
 CASES = ROOT.parent / "shared/cases/hazards"
@@ -68,12 +68,9 @@ def deletions_in(kernel: Path) -> list[tuple[str, bool, str]]:
     """For each mutant: its kind, whether the emulator meets a fault in it, and the verdict."""
     found = []
     with TemporaryDirectory() as temporary:
-        folder, case = Path(temporary), formulas.corpus_case(kernel.stem)
-        case.args[-1], length = 0, case.args[-1]
-        skipping = case.write(folder).rename(folder / "no-trips.json")
-        case.args[-1] = length
-        (assembly, _), launches = direct(kernel, folder), (case.write(folder), skipping)
-        launches = [each for each in launches if not hotloop.run(assembly, each).faults]
+        folder = Path(temporary)
+        assembly, _ = direct(kernel, folder)
+        launches = [each for each in launches_of(kernel, folder) if not hotloop.run(assembly, each).faults]
         for kind, count in DELETIONS.items():
             for line, text in mutations.mutants(assembly.read_text(), kind, count):
                 (mutant := folder / "mutant.s").write_text(text)
@@ -154,7 +151,7 @@ def outcomes(file: Path) -> set[tuple[str, str]]:
     """The verdict, and each kind of finding, warning and doubt, without its registers and places."""
 
     def kind(message: str) -> str:
-        message = re.sub(r" ?`[^`]*`| at 0x\w+| in wave \d+|\. That needs.*| \([^)]*\)", "", message)
+        message = re.sub(r" ?`[^`]*`| at 0x\w+| in wave \d+|\. That needs.*| \([^)]*\)", "", message).strip()
         return re.sub(
             r"\b[vas](\d+|\[\S+\])|\bvcc\w*", "a register", re.sub(r"byte [\d,]+", "a byte", message)
         )
