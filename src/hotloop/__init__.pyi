@@ -12,6 +12,8 @@ from .commands.bench.job import bench as bench
 from .commands.bench.job import bench_outputs as bench_outputs
 from .commands.bench.job import bench_samples as bench_samples
 from .commands.bench.result import Timing as Timing
+from .commands.cycles.job import cycles as cycles
+from .commands.cycles.result import Cycles as Cycles
 from .commands.diff.job import Diff as Diff
 from .commands.diff.job import diff as diff
 from .commands.doctor.job import Doctor as Doctor

@@ -10,6 +10,7 @@ import hotloop
 from hotloop.cli.common import (
     Command,
     Exit,
+    block_option,
     compile_options,
     dynamic_lds_option,
     html_option,
@@ -40,16 +41,12 @@ _launch_options = stacked(
 )
 
 
-def _sizes(context: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
-    return None if text is None else [click.INT(each, parameter, context) for each in text.split(",")]
-
-
 @click.command(cls=Command)
 @click.argument("file", type=click.Path())
 @click.option("--fix", is_flag=True, help="Add the waits and nops that assembly lacks. It needs -o.")
 @click.option("-o", "--out", type=click.Path(), metavar="FILE", help="Where the mended assembly goes.")
 @click.option("--kernel", multiple=True, metavar="NAME", help="Check only this kernel. It may be repeated.")
-@click.option("--block", callback=_sizes, metavar="X[,Y[,Z]]", help="The shape of the work-group.")
+@block_option
 @click.option("--strict", is_flag=True, help="Also obey the rules on which AMD's guides and LLVM disagree.")
 @click.option("--all", "everything", is_flag=True, help="List every finding and warning, not the first few.")
 @dynamic_lds_option

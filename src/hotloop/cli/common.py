@@ -88,6 +88,17 @@ dynamic_lds_option = click.option(
     metavar="BYTES",
     help="LDS that is asked for at launch, as all of Triton's is.",
 )
+block_option = click.option(
+    "--block",
+    callback=lambda context, option, text: (
+        None if text is None else [click.INT(n, option, context) for n in text.split(",")]
+    ),
+    metavar="X[,Y[,Z]]",
+    help="The shape of the work-group.",
+)
+latency_option = click.option(
+    "--latency", type=int, metavar="CYCLES", help="Of memory, for the cycle model (default 700)."
+)
 markdown_option = click.option("--markdown", is_flag=True, help="Print text for an upstream bug report.")
 
 

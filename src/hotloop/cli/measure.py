@@ -1,4 +1,4 @@
-"""`stats`, `scan` and `diff`."""
+"""`stats`, `cycles`, `scan` and `diff`."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ import hotloop
 from hotloop.cli.common import (
     Command,
     Exit,
+    block_option,
     compile_options,
     dynamic_lds_option,
     html_option,
     jobs_option,
+    latency_option,
     present,
     toolchain_option,
 )
@@ -41,6 +43,52 @@ def stats(file: str, everything: bool, html: str | None, as_json: bool, **option
     from hotloop.commands.stats.report import of_stats
 
     present(hotloop.stats(file, **options), of_stats, as_json, html, everything=everything)
+
+
+@click.command(cls=Command)
+@click.argument("file", type=click.Path(), required=False)
+@click.option("--kernel", multiple=True, metavar="NAME", help="Model only this kernel. It may be repeated.")
+@click.option("--asm", "assembly", is_flag=True, help="Print each loop's assembly with its cycles beside it.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Explain every kernel, loop and stall, not the first few."
+)
+@latency_option
+@click.option(
+    "--trace",
+    type=click.Path(),
+    metavar="FILE",
+    help="The code.json of a rocprofv3 thread trace, to compare with and to fit the latency to.",
+)
+@block_option
+@dynamic_lds_option
+@click.option(
+    "--loop", is_flag=True, help="FILE is only the instructions of one trip, in the order that they run."
+)
+@click.option(
+    "--waves-per-group", type=int, metavar="N", help="The waves of a work-group, in place of --block."
+)
+@click.option("--waves-per-simd", type=int, metavar="N", help="The occupancy, for --loop.")
+@click.option("--stagger", is_flag=True, help="Half the waves run a barrier behind the others, for --loop.")
+@html_option
+@compile_options
+def cycles(everything: bool, assembly: bool, html: str | None, as_json: bool, **options: Any) -> None:
+    """Model how long a trip round each loop takes, and say what would gain most.
+
+    FILE is assembly, a code object, LLVM IR, or a folder such as Triton's cache, for gfx942 or gfx950.
+    With --trace it may be left out.
+
+    \b
+    Example:
+      hotloop cycles kernel.amdgcn --html cycles.html
+    """
+    from hotloop.commands.cycles.report import of_cycles
+    from hotloop.report.progress import progress_bar
+
+    with progress_bar("modelling") as progress:
+        result = hotloop.cycles(progress=progress, **options)
+    present(result, of_cycles, as_json, html, everything=everything, assembly=assembly)
+    if result.unmodelled:
+        raise SystemExit(Exit.UNDECIDED)
 
 
 @click.command(cls=Command)

@@ -35,6 +35,11 @@ def compiler(compiled_by: Provenance | None) -> Iterator[Part]:
             )
 
 
+def occupancy(waves: int, limits: Sequence[str]) -> str:
+    causes = (f"{limit}={waves}" if limit == "waves_per_eu" else limit for limit in limits)
+    return f"Occupancy {waves}, limited by {' and '.join(causes)}."
+
+
 def notes(texts: Iterable[str]) -> Iterator[Part]:
     return (Paragraph(f"Note: {note}", warning=True) for note in texts)
 

@@ -10,6 +10,18 @@ from itertools import zip_longest
 
 import click
 
+_LONGEST_NAME = 48
+
+
+class Name(str):
+    """A table cell that is shown `short`, and whole when a page's reader points at it."""
+
+
+def short(name: str) -> str:
+    """Libraries put a kernel's constants at the end of its name, so the middle goes."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}...{name[2 - half :]}"
+
 
 def printable(text: str) -> str:
     """Control codes in names from the user's files are not passed on."""
@@ -25,9 +37,9 @@ def line(text: str = "", style: str = "") -> None:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], words: Container[int] = (0,)) -> None:
     """All but the columns in `words` hold figures. A header may have several lines."""
-    header_lines = list(zip_longest(*(reversed(header.split("\n")) for header in headers), fillvalue=""))[
-        ::-1
-    ]
+    header_lines = list(
+        zip_longest(*(reversed(figure(header).split("\n")) for header in headers), fillvalue="")
+    )[::-1]
     body = [[figure(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip_longest(*header_lines, *body, fillvalue="")]
     line()
@@ -39,4 +51,6 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], words: Conta
 
 
 def figure(value: object) -> str:
+    if isinstance(value, Name):
+        return short(value)
     return "?" if value is None else f"{value:,}" if isinstance(value, int) else str(value)

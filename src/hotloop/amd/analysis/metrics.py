@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -13,8 +13,9 @@ from hotloop.amd.code.kernel import Kernel
 from hotloop.amd.code.program import Function, Program
 from hotloop.amd.isa import mnemonics
 from hotloop.amd.isa.instruction import Instruction, SourceLine
-from hotloop.amd.isa.occupancy import occupancy
+from hotloop.amd.isa.occupancy import occupancy, vector_budget, vector_total
 from hotloop.amd.isa.processors import Processor, processor
+from hotloop.base.loops import Loop
 
 SCRATCH_OP = 8  # the moves that one scratch op counts as, where the two are added up
 
@@ -40,7 +41,7 @@ class Counts:
 class LoopStats:
     header: str
     depth: int
-    source: str | None  # the line that most of its instructions come from
+    source: str | None  # the line of its `for`
     counts: Counts  # with its inner loops
 
 
@@ -106,10 +107,45 @@ def measure(
     return kernels, tuple(_function(program, function, None) for function in functions.values())
 
 
-def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic_lds: int) -> KernelStats:
-    cpu = processor(program.cpu)
+def occupancy_of(program: Program, kernel: Kernel, dynamic_lds: int) -> tuple[int, tuple[str, ...]]:
+    """The waves on a SIMD, and what stops one more.
+
+    LLVM holds a kernel to an occupancy by reserving just too many registers for another wave. It does so for
+    `waves_per_eu`, and where something else is the limit anyway. Those registers are then not the cause.
+    """
+    cpu, granular = processor(program.cpu), program.versioned_triple
     footprint = kernel.footprint._replace(lds_bytes=kernel.footprint.lds_bytes + dynamic_lds)
-    waves, limits = occupancy(cpu, footprint, granular=program.versioned_triple)
+    waves, limits = occupancy(cpu, footprint, granular=granular)
+    if 0 < footprint.vector_registers - vector_budget(cpu, waves + 1) <= cpu.vector_granule:
+        used = vector_total(cpu, kernel.registers["v"], kernel.registers["a"])
+        needed = footprint._replace(vector_registers=used, sgprs=kernel.registers["s"])
+        most, true_limits = occupancy(cpu, needed, granular=granular)
+        limits = true_limits if most == waves else ("waves_per_eu",)
+    return waves, limits
+
+
+def loop_source(turns: Iterable[Instruction], code: Iterable[Instruction]) -> str | None:
+    """The line of a loop's own `for`, which a compiler gives to the branches that close it or leave it.
+
+    `turns` are those branches, the closing ones first. If none has a line, it is that of most of the `code`.
+    """
+    if own := next(filter(None, (each.source for each in turns)), None):
+        return str(own)
+    sources = Counter(filter(None, (each.source for each in code))).most_common(1)
+    return str(sources[0][0]) if sources else None
+
+
+def turns_of(loop: Loop, successors: Callable[[int], Sequence[int]]) -> list[int]:
+    """The blocks whose last branch closes a loop or leaves it. Those that do both come first."""
+    kinds = {
+        block: (loop.header in successors(block)) + 2 * (not loop.blocks.issuperset(successors(block)))
+        for block in loop.blocks
+    }
+    return sorted((block for block in kinds if kinds[block]), key=lambda block: (-kinds[block], block))
+
+
+def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic_lds: int) -> KernelStats:
+    waves, limits = occupancy_of(program, kernel, dynamic_lds)
     code = FunctionStats(name=kernel.name, total=None, in_loops=None, loops=(), lines=())
     if function:
         code = _function(program, function, kernel)
@@ -125,7 +161,7 @@ def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic
         sgpr=kernel.registers["s"],
         scratch_bytes=kernel.scratch_bytes,
         dynamic_stack=kernel.dynamic_stack,
-        lds_bytes=footprint.lds_bytes,
+        lds_bytes=kernel.footprint.lds_bytes + dynamic_lds,
         occupancy=waves,
         occupancy_limited_by=limits,
     )
@@ -147,9 +183,10 @@ def _function(program: Program, function: Function, kernel: Kernel | None) -> Fu
         by_class = Counter(chain.from_iterable(map(classes.__getitem__, indices)))
         return Counts(instructions=len(indices), mfma=mfma, opcodes=dict(opcodes.most_common()), **by_class)
 
-    def describe(header: int, depth: int, indices: Sequence[int]) -> LoopStats:
-        sources = Counter(filter(None, (code[index].source for index in indices))).most_common(1)
-        source = str(sources[0][0]) if sources else None
+    def describe(loop: Loop) -> LoopStats:
+        header, depth, indices = loop.header, loop.depth, blocks.inside(loop.blocks)
+        turns = (code[blocks.ranges[block][-1]] for block in turns_of(loop, blocks.successors.__getitem__))
+        source = loop_source(turns, map(code.__getitem__, indices))
         # Block placement can rotate a loop, so that it is entered by falling through.
         labels = (function.labels.get(code[index].address) for index in (header, *indices))
         label = next(filter(None, labels), code[header].place)
@@ -160,7 +197,7 @@ def _function(program: Program, function: Function, kernel: Kernel | None) -> Fu
         name=function.name,
         total=count(range(len(code))),
         in_loops=count(looped),
-        loops=tuple(describe(loop.header, loop.depth, blocks.inside(loop.blocks)) for loop in blocks.loops),
+        loops=tuple(map(describe, blocks.loops)),
         lines=_lines(function, classes, set(looped)),
         _unfollowed=blocks.unfollowed,
     )

@@ -52,7 +52,7 @@ class Routes:
     """
 
     def __init__(self, program: Program, kernel: Kernel) -> None:
-        self.program, self.kernel = program, kernel
+        self.program, self.kernel, self.evaluate = program, kernel, program.evaluate
         self.gaps: list[Gap] = []
         self._tracer = values.tracer(program)
         self._labels, self._functions = _index(program)
@@ -81,9 +81,6 @@ class Routes:
             for successor in block.successors:
                 found[successor].append(number)
         return found
-
-    def evaluate(self, expression: str) -> int:
-        return self.program.image.value(expression, 0)
 
     def is_widened(self, instruction: Instruction) -> bool:
         return instruction is not self.program.code[instruction.address]

@@ -8,7 +8,7 @@ from functools import cached_property
 from hotloop.amd.analysis.routes import Gap, Routes
 from hotloop.amd.check import lds, needless, wait_states, waits
 from hotloop.amd.check.findings import Hazard, Kind, Padding, Wait
-from hotloop.amd.code.kernel import Kernel
+from hotloop.amd.code.kernel import Kernel, Shape
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa import hazards
 from hotloop.amd.isa.registers import M0
@@ -19,7 +19,7 @@ class Checks:
     """Each is made when it is first asked for."""
 
     def __init__(
-        self, program: Program, kernel: Kernel, shape: lds.Shape | None = None, dynamic_lds: int = 0
+        self, program: Program, kernel: Kernel, shape: Shape | None = None, dynamic_lds: int = 0
     ) -> None:
         if program.cpu not in hazards.CPUS:
             raise Undecided(f"is for {program.cpu}, and only {', '.join(hazards.CPUS)} can be checked")

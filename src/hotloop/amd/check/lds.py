@@ -10,13 +10,14 @@ import numpy as np
 from hotloop.amd.analysis.routes import Gap, Routes
 from hotloop.amd.check.findings import Hazard
 from hotloop.amd.check.races import Races
+from hotloop.amd.code.kernel import Shape
+from hotloop.amd.emulate.dispatch import work_items
 from hotloop.amd.isa.registers import LANES
 from hotloop.amd.lanes.accesses import Accesses
 from hotloop.amd.lanes.variants import Effort
 from hotloop.amd.lanes.walk import Walk
 from hotloop.base.errors import Undecided
 
-Shape = tuple[int, int, int]
 _THOROUGH = Effort(exact=300, by_address=32, keeps_inactive_lanes=True)
 
 
@@ -55,12 +56,9 @@ def check(routes: Routes, shape: Shape | None, dynamic_lds: int) -> LdsCheck:
 
 def _walk(routes: Routes, shape: Shape, effort: Effort, *, has_rows: bool = False) -> Walk:
     """`has_rows` gives each work-item some other y and z, to show whether they matter."""
-    x, y, z = shape
-    items = np.arange(-(-x * y * z // LANES) * LANES, dtype=np.uint32).reshape(-1, LANES)
-    parts = [items % x, items // x % y << 10, items // (x * y) % z << 20]
-    fields = routes.kernel.descriptor
-    ids = np.sum(parts[: fields["system_vgpr_workitem_id"] + 1 if fields else 3], axis=0, dtype=np.uint32)
-    return Walk(routes, ids | (items % 37 << 10 | items % 5 << 20) * has_rows, items < x * y * z, effort)
+    items, ids = work_items(routes.kernel, shape)
+    rows = (items % 37 << 10 | items % 5 << 20) * has_rows
+    return Walk(routes, ids | rows, items < math.prod(shape), effort)
 
 
 def _races(routes: Routes, shape: Shape, walk: Walk) -> list[Hazard | Gap]:

@@ -7,7 +7,8 @@ descriptor has room for it and the code needs no more.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hotloop.amd.code.descriptor import Descriptor
@@ -16,6 +17,8 @@ from hotloop.amd.isa.occupancy import Footprint
 from hotloop.amd.isa.processors import BANK_SIZE, Processor
 from hotloop.base.errors import HotloopError
 
+Shape = tuple[int, int, int]  # of a work-group
+LARGEST_GROUP = 1024
 _SGPR_BLOCK = 8
 _PRELOAD_PROLOGUE = 256
 # What the register allocator decides. The rest of a kernel's descriptor and metadata is its interface.
@@ -56,7 +59,7 @@ class Kernel(NamedTuple):
         }
 
     @property
-    def required_shape(self) -> tuple[int, int, int] | None:
+    def required_shape(self) -> Shape | None:
         """Of its work-groups, if the metadata gives one."""
         x, y, z = map(int, self.metadata.get(".reqd_workgroup_size", (0, 0, 0)))
         return (x, y, z) if min(x, y, z) > 0 and x * y * z <= 1024 else None
@@ -64,6 +67,19 @@ class Kernel(NamedTuple):
     @property
     def is_told_dynamic_lds_size(self) -> bool:
         return "hidden_dynamic_lds_size" in repr(self.metadata.get(".args"))
+
+
+def shape_of(block: int | Sequence[int] | None) -> Shape | None:
+    if block is None:
+        return None
+    sizes = [block] if isinstance(block, int) else [*block]
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 1 or math.prod(sizes) > LARGEST_GROUP:
+        raise HotloopError(
+            f"a work-group cannot have the shape {','.join(map(str, sizes))}",
+            fix=f"Give one to three sizes, with at most {LARGEST_GROUP:,} work-items in all.",
+        )
+    x, y, z, *_ = *sizes, 1, 1
+    return x, y, z
 
 
 def entries(metadata: Any) -> dict[str, dict[str, Any]]:

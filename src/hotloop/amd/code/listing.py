@@ -136,7 +136,7 @@ def parse(text: str, cpu: str | None) -> Program:
         name: {k: int(v) for k, v in _FIELD.findall(fields)} for name, fields in _DESCRIPTOR.findall(text)
     }
     kernels = tuple(
-        _kernel(each, listed.get(each.name, {}), processor(chosen))
+        estimated_kernel(each, listed.get(each.name, {}), processor(chosen))
         for each in functions.values()
         if _ends_program(each.instructions)
     )
@@ -146,7 +146,7 @@ def parse(text: str, cpu: str | None) -> Program:
     return Program(chosen, False, kernels, functions, image, listing.source_paths, estimated)
 
 
-def _kernel(code: Function, listed: dict[str, int], cpu: Processor) -> Kernel:
+def estimated_kernel(code: Function, listed: dict[str, int], cpu: Processor) -> Kernel:
     vgprs, agprs, sgprs = (registers.extent(code.named, bank) for bank in "vas")
     total = vector_total(cpu, vgprs, agprs)
     fields = {"private_segment_fixed_size": max(_scratch_ends(code), default=0), **listed}

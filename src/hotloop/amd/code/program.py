@@ -93,6 +93,9 @@ class Program:
     has_stand_ins: bool = False  # it computes with distances in its code, which assembly does not show
     xnack: bool | None = None  # whether memory instructions may be replayed; None if it runs either way
 
+    def evaluate(self, expression: str) -> int:
+        return self.image.value(expression, 0)
+
     @cached_property
     def code(self) -> dict[int, Instruction]:
         """By address, in order."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hotloop.amd.code.descriptor import Descriptor
-from hotloop.amd.code.kernel import Kernel
+from hotloop.amd.code.kernel import Kernel, Shape
 from hotloop.amd.code.program import Program
 from hotloop.amd.emulate.garbage import Garbage
 from hotloop.amd.emulate.launch import Argument, Buffer, Launch, Size
@@ -22,6 +22,7 @@ from hotloop.amd.emulate.memory import PRIVATE_BASE, SHARED_BASE, Bytes, Flat, G
 from hotloop.amd.emulate.waves import FP16_OVERFLOW, Waves
 from hotloop.amd.isa.processors import most_scratch, processor
 from hotloop.amd.isa.registers import BANKS, EXEC, LANES, Span
+from hotloop.base.arrays import Array
 from hotloop.base.errors import HotloopError, about
 
 DYNAMIC_STACK = 16 * 1024  # for each lane; what LLVM assumes of a callee that it cannot see
@@ -74,6 +75,15 @@ def first_mode(fields: Descriptor) -> int:
     )
 
 
+def work_items(kernel: Kernel, shape: Shape) -> tuple[Array, Array]:
+    """By wave and lane: each one's number in its work-group, and the coordinates that v0 starts with."""
+    (x, y, z), fields = shape, kernel.descriptor
+    items = np.arange(-(-x * y * z // LANES) * LANES, dtype=np.uint32).reshape(-1, LANES)
+    parts = [items % x, items // x % y << 10, items // (x * y) % z << 20]
+    used = fields["system_vgpr_workitem_id"] + 1 if fields else 3
+    return items, np.sum(parts[:used], axis=0, dtype=np.uint32)
+
+
 class Dispatch:
     def __init__(self, program: Program, kernel: Kernel, launch: Launch) -> None:
         self._kernel, self._launch = kernel, launch
@@ -109,9 +119,7 @@ class Dispatch:
         first_id = max(fields["user_sgpr_count"], len(self._user_sgprs)) % 32
         for first, values in ((0, self._user_sgprs), (first_id, ids)):
             waves.set_scalars(Span(first, len(values)), np.array(values, np.uint32))
-        parts = waves.ids % x, waves.ids // x % y << 10, waves.ids // (x * y) % z << 20
-        packed = np.sum(parts[: fields["system_vgpr_workitem_id"] + 1], axis=0)
-        waves.set_vectors(BANKS["v"].part(0), packed.astype(np.uint32), waves.lanes)
+        waves.set_vectors(BANKS["v"].part(0), work_items(self._kernel, (x, y, z))[1], waves.lanes)
         return waves
 
     def _allocate(self, name: str, data: bytes | bytearray) -> int:

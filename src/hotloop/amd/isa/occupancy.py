@@ -48,6 +48,13 @@ def occupancy(cpu: Processor, kernel: Footprint, *, granular: bool) -> tuple[int
     return waves, tuple(name for name, limit in limits.items() if limit <= waves)
 
 
+def resident_groups(cpu: Processor, waves_per_simd: int, group_waves: int, lds_bytes: int) -> int:
+    """The whole work-groups that a compute unit of four SIMDs holds at an occupancy."""
+    by_lds = cpu.lds_bytes // _round_up(lds_bytes, cpu.lds_granule) if lds_bytes else 4 * cpu.max_waves
+    by_barriers = _BARRIERS_PER_CU if group_waves > 1 else by_lds
+    return max(1, min(4 * waves_per_simd // group_waves, by_lds, by_barriers))
+
+
 def vector_budget(cpu: Processor, waves: int) -> int:
     """The most vector registers that a wave can have at an occupancy."""
     return cpu.vector_file // waves // cpu.vector_granule * cpu.vector_granule

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property, reduce
 
 import rustworkx
@@ -12,6 +11,7 @@ from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Flow, Unit
 from hotloop.amd.isa.registers import EXEC, SCALAR
 from hotloop.amd.lanes.accesses import Accesses
+from hotloop.amd.lanes.slices import Effect, sliced
 from hotloop.amd.lanes.spills import Spills
 from hotloop.amd.lanes.variants import Effort
 from hotloop.base import flow
@@ -35,29 +35,27 @@ class Relevance:
             flow.reachable(busy if uses else (), routes.predecessors.__getitem__)
         )  # past these, a wave is done
         self._decides: dict[int, bool] = {}
-        # Each instruction with what it reads and writes, from a block's last to its first.
-        self._effects = {
-            number: [
-                (each, spills.reads(each), spills.writes(each)) for each in reversed(blocks[number].code)
-            ]
+        effects = {
+            number: [Effect(each, spills.reads(each), spills.writes(each)) for each in blocks[number].code]
             for number in self.blocks
         }
-        has_masks = any(writes & EXEC.bits for effects in self._effects.values() for *_, writes in effects)
-        self._overwritten = SCALAR if has_masks and effort.keeps_inactive_lanes else -1
+        has_masks = any(writes & EXEC.bits for own in effects.values() for *_, writes in own)
+        overwritten = SCALAR if has_masks and effort.keeps_inactive_lanes else -1
 
         def wanted(each: Instruction) -> int:
             if each.opcode.flow is Flow.BRANCH or each.address in effort.with_data:
                 return each.reads
             return uses.get(each.address, 0)
 
-        # For each block: the registers that are live at its start, and the instructions to follow.
-        self.for_addresses, _ = self._slice(lambda each: uses.get(each.address, 0))
-        self.live, self.followed = self._slice(wanted)
+        self.for_addresses, _ = sliced(
+            routes.predecessors, effects, lambda each: uses.get(each.address, 0), overwritten
+        )
+        self.live, self.followed = sliced(routes.predecessors, effects, wanted, overwritten)
         # By its address, what each other instruction writes of the registers that are followed elsewhere.
         # Their old values must go, or a later write to some lanes would keep them in the other lanes.
-        every = [(e.address, writes, n) for n, effects in self._effects.items() for e, _, writes in effects]
+        every = [(e.address, writes, n) for n, own in effects.items() for e, _, writes in own]
         held = reduce(int.__or__, (writes for at, writes, n in every if at in self.followed[n]), 0)
-        held &= self._overwritten & ~SCALAR if has_masks else 0
+        held &= overwritten & ~SCALAR if has_masks else 0
         self.outdates = {at: writes & held for at, writes, _ in every if writes & held}
 
     @cached_property
@@ -95,23 +93,3 @@ class Relevance:
             ends = not self.blocks.issuperset(blocks[block].successors)
             self._decides[block] = ends or any(self._has_barrier[n] for n in between if n != end)
         return self._decides[block]
-
-    def _slice(self, wanted: Callable[[Instruction], int]) -> tuple[dict[int, int], dict[int, set[int]]]:
-        at_start: dict[int, int] = {}
-        followed: dict[int, set[int]] = {}
-        uses = {number: [wanted(each) for each, *_ in effects] for number, effects in self._effects.items()}
-
-        def backwards(number: int, live: int) -> list[tuple[int, int]]:
-            followed[number] = set()
-            for (each, reads, writes), used in zip(self._effects[number], uses[number], strict=True):
-                if writes & (live | EXEC.bits):
-                    followed[number].add(each.address)
-                    live = live & ~(writes & self._overwritten) | reads
-                live |= used
-            at_start[number] = live | EXEC.bits
-            return [(earlier, live) for earlier in self._routes.predecessors[number]]
-
-        flow.solve(
-            dict.fromkeys(sorted(self._effects, reverse=True), 0), backwards, int.__or__, rank=int.__neg__
-        )
-        return at_start, followed

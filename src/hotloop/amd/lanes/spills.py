@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from hotloop.amd.analysis.routes import Routes
+from hotloop.amd.code.kernel import Kernel
+from hotloop.amd.code.program import Program
 from hotloop.amd.isa import mnemonics
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Trait, Unit
@@ -13,9 +14,8 @@ _SLOTS = Span(TOTAL, 1024)  # as many words as an instruction's offset can reach
 
 
 class Spills:
-    def __init__(self, routes: Routes) -> None:
-        program, kernel = routes.program, routes.kernel
-        self._evaluate = routes.evaluate
+    def __init__(self, program: Program, kernel: Kernel) -> None:
+        self._evaluate = program.evaluate
         self._descriptor = None
         if kernel.scratch_bytes and not processor(program.cpu).scratch_instructions:
             self._descriptor = program.functions[kernel.name].scratch_descriptor()

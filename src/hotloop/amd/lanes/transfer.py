@@ -13,16 +13,13 @@ from functools import cache, reduce
 import numpy as np
 
 from hotloop.amd.analysis.routes import Block, Routes
+from hotloop.amd.emulate.calculator import Calculator
 from hotloop.amd.emulate.decoder import Decoder
 from hotloop.amd.emulate.faults import Unsupported
-from hotloop.amd.emulate.garbage import Garbage
-from hotloop.amd.emulate.op import Op
-from hotloop.amd.emulate.semantics import decode
-from hotloop.amd.emulate.waves import Waves
 from hotloop.amd.isa import opcodes, operands, registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Trait, Unit
-from hotloop.amd.isa.registers import EXEC, SCALARS, SCC, VECTOR, Span
+from hotloop.amd.isa.registers import EXEC, SCALARS, SCC, VECTOR
 from hotloop.amd.lanes.masks import Masks
 from hotloop.amd.lanes.spills import Spills
 from hotloop.amd.lanes.state import Registers, flags_of
@@ -101,9 +98,7 @@ def is_not_zero(words: Sequence[Value]) -> Value:
 class Transfer:
     def __init__(self, routes: Routes, spills: Spills, waves: int) -> None:
         self._routes, self._spills = routes, spills
-        self._waves = Waves(waves, None, Garbage())  # type: ignore[arg-type]  # it never touches memory
-        self._waves.set_scalars(EXEC, 0xFFFFFFFF)
-        self._ops: dict[tuple[str, str], Op | None] = {}
+        self._calculator = Calculator(routes.program, waves)
 
     def apply(self, each: Instruction, block: Block, state: Registers, when: Hashable) -> None:
         """`when` tells this from every other run of the instruction, except in later trips of a loop."""
@@ -149,37 +144,14 @@ class Transfer:
         return _symbols(each, sources, None if each.unit is Unit.SMEM else sources.when)
 
     def _computed(self, each: Instruction, sources: _Sources) -> Results:
-        inputs, state, waves = sources.inputs, sources.state, self._waves
+        inputs, state = sources.inputs, sources.state
         if each.unit is Unit.MFMA or (sources.crosses_lanes and not state.exec.is_full):
             return {}
         for number, value in inputs.items():
             if not value.is_known and (number < SCALARS or (value.unknown * state.exec.flags.possible).any()):
                 return {}
-        if not (op := self._decoded(each)):
-            return {}
-        for number, value in inputs.items():
-            if number < SCALARS:
-                waves.scalars(Span(number))[...] = value.number
-            else:
-                waves.vectors(Span(number))[...] = value.number
-        op.step(waves)
-        results = {
-            number: Value(
-                (waves.scalars(Span(number)) if number < SCALARS else waves.vectors(Span(number))[0]).copy()
-            )
-            for number in registers.members(each.writes)
-        }
-        if each.writes & EXEC.bits:
-            waves.set_scalars(EXEC, 0xFFFFFFFF)
-        return results
-
-    def _decoded(self, each: Instruction) -> Op | None:
-        if each[:2] not in self._ops:
-            try:
-                self._ops[each[:2]] = decode(each, self._routes.program)
-            except (Unsupported, HotloopError):
-                self._ops[each[:2]] = None
-        return self._ops[each[:2]]
+        results = self._calculator.results(each, {number: value.number for number, value in inputs.items()})
+        return {number: Value(array) for number, array in results.items()}
 
 
 class _Sources:

@@ -98,7 +98,7 @@ class Walk:
     def __init__(self, routes: Routes, ids: Array, active: Array, effort: Effort) -> None:
         """`ids` is what v0 starts with and `active` is EXEC, both by wave and lane."""
         self._routes, self._with_data = routes, effort.with_data
-        self._accesses, spills = Accesses(routes), Spills(routes)
+        self._accesses, spills = Accesses(routes), Spills(routes.program, routes.kernel)
         self._relevance = Relevance(routes, self._accesses, spills, effort)
         self._transfer = Transfer(routes, spills, len(ids))
         self._waves = np.arange(len(ids), dtype=np.uint32)[:, None]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,9 +9,8 @@ from typing import Any
 
 from hotloop.amd.check.findings import Hazard, turns
 from hotloop.amd.check.kernel import Checks
-from hotloop.amd.check.lds import Shape
+from hotloop.amd.code.kernel import Shape, shape_of
 from hotloop.amd.isa.instruction import Instruction
-from hotloop.amd.isa.registers import LANES
 from hotloop.amd.mend import additions
 from hotloop.amd.mend.additions import Additions
 from hotloop.amd.mend.mender import Mender
@@ -38,8 +36,6 @@ from hotloop.llvm.experiment import loading
 from hotloop.llvm.experiment.loading import Loaded
 from hotloop.llvm.experiment.provenance import CompileOptions
 
-_LARGEST_BLOCK = 1024
-
 
 def lint(
     file: StrPath,
@@ -63,7 +59,7 @@ def lint(
     """
     if dynamic_lds < 0:
         raise HotloopError(f"dynamic LDS cannot be {dynamic_lds} bytes")
-    linter = _Linter(frozenset(several(kernel)), _shape(block), dynamic_lds, strict)
+    linter = _Linter(frozenset(several(kernel)), shape_of(block), dynamic_lds, strict)
     options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
     if out is not None:
         return _fixed(file, Path(out), linter, toolchain, options)
@@ -89,18 +85,9 @@ class _Linter:
     strict: bool
 
     def checks(self, loaded: Loaded) -> list[Checks]:
-        triton = loaded.triton
-        shape = self.shape or (triton and triton.warps and (triton.warps * LANES, 1, 1)) or None
-        dynamic_lds = self.dynamic_lds or (triton.dynamic_lds if triton else 0)
-        kernels = [each for each in loaded.program.kernels if not self.names or each.name in self.names]
+        shape, dynamic_lds = self.shape or loaded.shape, self.dynamic_lds or loaded.dynamic_lds or 0
         with about(loaded.name):
-            for each in kernels if self.shape else ():
-                least, most = each.footprint.workgroup_sizes
-                if not least <= (size := math.prod(self.shape or ())) <= most:
-                    allowed = most if least == most else f"at most {most}"
-                    raise HotloopError(
-                        f"{each.name} takes {allowed} work-items, not {size}", fix="Change --block."
-                    )
+            kernels = loaded.kernels(self.names, self.shape)
             return [Checks(loaded.program, each, shape, dynamic_lds) for each in kernels]
 
     def kernels(self, loaded: Loaded) -> list[LintedKernel]:
@@ -169,19 +156,6 @@ def _fixed(file: StrPath, out: Path, linter: _Linter, toolchain: str, options: C
         added=tuple(Insertion(**_place(at), insert=lines) for at, lines in places.items()),
         out=str(out),
     )
-
-
-def _shape(block: int | Sequence[int] | None) -> Shape | None:
-    if block is None:
-        return None
-    sizes = [block] if isinstance(block, int) else [*block]
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 1 or math.prod(sizes) > _LARGEST_BLOCK:
-        raise HotloopError(
-            f"a work-group cannot have the shape {','.join(map(str, sizes))}",
-            fix=f"Give one to three sizes, with at most {_LARGEST_BLOCK:,} work-items in all.",
-        )
-    x, y, z, *_ = *sizes, 1, 1
-    return x, y, z
 
 
 def _findings(hazards: Iterable[Hazard]) -> tuple[Finding, ...]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from hotloop.amd.code.kernel import Kernel, Shape
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa.processors import without_features
+from hotloop.amd.isa.registers import LANES
 from hotloop.base import content
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError, Undecided
@@ -24,6 +27,26 @@ class Loaded(NamedTuple):
     program: Program
     compiled_by: Provenance | None  # None unless it is LLVM IR
     triton: Metadata | None  # from the file beside it
+
+    @property
+    def shape(self) -> Shape | None:
+        return (self.triton.warps * LANES, 1, 1) if self.triton and self.triton.warps else None
+
+    @property
+    def dynamic_lds(self) -> int | None:
+        return self.triton.dynamic_lds if self.triton else None
+
+    def kernels(self, names: Collection[str], shape: Shape | None) -> list[Kernel]:
+        """Those with one of the `names`, if any are given. Each must take a work-group of the `shape`."""
+        found = [each for each in self.program.kernels if not names or each.name in names]
+        for each in found if shape and not self.program.estimated else ():
+            least, most = each.footprint.workgroup_sizes
+            if not least <= (size := math.prod(shape or ())) <= most:
+                allowed = most if least == most else f"at most {most}"
+                raise HotloopError(
+                    f"{each.name} takes {allowed} work-items, not {size}", fix="Change --block."
+                )
+        return found
 
 
 def of_file(file: StrPath, toolchain: str, options: CompileOptions) -> Loaded:

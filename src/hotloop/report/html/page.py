@@ -28,4 +28,5 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {"figure": text.figure, "kind": lambda block: type(block).__name__}
     environment.tests["code"] = lambda cell: isinstance(cell, Verbatim)
+    environment.tests["cut"] = lambda cell: isinstance(cell, text.Name) and text.figure(cell) != cell
     return environment.get_template("page.html")

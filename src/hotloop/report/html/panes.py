@@ -14,6 +14,8 @@ from hotloop.amd.isa.instruction import SourceLine
 from hotloop.base.errors import HotloopError
 from hotloop.base.files import read_bytes
 from hotloop.base.text import decode
+from hotloop.report.html.svg import Figure
+from hotloop.report.text import short
 
 _HUES = {"scratch_ops": "red", "moves": "amber"}
 _MOST_INSTRUCTIONS = 5000
@@ -27,6 +29,7 @@ class Row(NamedTuple):
     place: int | str
     text: str
     tally: str = ""
+    anchor: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,10 +40,12 @@ class Panes:
     source: list[Row]
     assembly: list[Row]
     keys: range  # of the source lines, which tie the rows of the two panes together
+    legend: Mapping[str, str]
+    figure: Figure | None = None  # whose parts are tied to them too
 
 
 def draw(title: str, name: str, program: Program | None, file: str, is_open: bool) -> Iterator[Panes]:
-    """`file` is the input. A source with a relative path may be beside it."""
+    """`file` is the input."""
     if not program or not (function := program.functions.get(name)):
         return
     classes, looped = classified(program, function.name)
@@ -62,32 +67,36 @@ def draw(title: str, name: str, program: Program | None, file: str, is_open: boo
     caption += " Each source line has its scratch ops / moves; point at one to find its instructions." * bool(
         keys
     )
-    paths = {base: Path(file).parent / path for base, path in program.source_paths.items()}
-    source = list(_source(keys, tallies, paths))
-    yield Panes(title, caption, is_open, source, rows, range(len(keys)))
+    marks = {at: _mark(tally) for at, tally in tallies.items()}
+    source = [*source_rows(keys, marks, file, program.source_paths)]
+    legend = {"red": "scratch", "amber": "move"}
+    yield Panes(
+        f"Source and assembly of {short(title)}", caption, is_open, source, rows, range(len(keys)), legend
+    )
 
 
-def _source(
-    keys: Mapping[SourceLine, int], tallies: Mapping[SourceLine, Counter[str]], paths: Mapping[str, Path]
+def _mark(tally: Counter[str]) -> tuple[str, str]:
+    scratch, moves = (tally[hue] for hue in _HUES.values())
+    return "red" if scratch else "amber" if moves else "", f"{scratch} / {moves}" if scratch or moves else ""
+
+
+def source_rows(
+    keys: Mapping[SourceLine, int],
+    marks: Mapping[SourceLine, tuple[str, str]],
+    beside: str,
+    paths: Mapping[str, str],
 ) -> Iterator[Row]:
-    weights: Counter[str] = Counter()
-    for at, tally in tallies.items():
-        weights[at.file] += tally.total()
-    for file, _ in weights.most_common():
-        used, text = (
-            [at.line for at in keys if at.file == file],
-            _lines(paths.get(file, Path(file))) or _lines(Path(file)),
-        )
+    """`marks` has a hue and a tally for each line. A relative path may start from the input, `beside`."""
+    for file, _ in Counter(at.file for at in keys).most_common():
+        used = [at.line for at in keys if at.file == file]
+        text = _lines(Path(beside).parent / paths.get(file, file)) or _lines(Path(file))
         text = text if len(text) >= max(used) else []
         yield Row("title", "", file if text else f"{file} (its text was not found)")
         near = {n for line in used for n in range(line - _CONTEXT, line + _CONTEXT + 1) if 0 < n <= len(text)}
         for number in sorted(near or used):
             at, words = SourceLine(file, number), text[number - 1].expandtabs(4) if text else ""
-            scratch, moves = (tallies.get(at, Counter())[hue] for hue in _HUES.values())
-            style = ("red" if scratch else "amber" if moves else "") + (
-                f" at{keys[at]}" if at in keys else ""
-            )
-            yield Row(style, number, words, f"{scratch} / {moves}" if scratch or moves else " ")
+            hue, tally = marks.get(at, ("", ""))
+            yield Row(f"{hue} at{keys[at]}" if at in keys else hue, number, words, tally or " ")
 
 
 def _lines(path: Path) -> list[str]:

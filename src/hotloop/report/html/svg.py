@@ -24,9 +24,11 @@ class Canvas:
     def __init__(self, width: float, height: float) -> None:
         self._root = Element("svg", width=f"{width:.0f}", height=f"{height:.0f}", role="img")
 
-    def add(self, tag: str, style: str, tip: str = "", **geometry: float | str) -> Element:
+    def add(self, tag: str, style: str, tip: str = "", link: str = "", **geometry: float | str) -> Element:
         values = {name: v if isinstance(v, str) else f"{v:.1f}" for name, v in geometry.items()}
-        element = SubElement(self._root, tag, {"class": style, **values})
+        element = SubElement(
+            SubElement(self._root, "a", href=link) if link else self._root, tag, {"class": style, **values}
+        )
         if tip:
             SubElement(element, "title").text = tip
         return element

@@ -1,0 +1,1 @@
+"""`cycles`: where the time of each loop goes."""
