@@ -38,6 +38,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/checking.py
 	$(BIN)/python benchmarks/linting.py
 	$(BIN)/python benchmarks/shipped.py
+	$(BIN)/python benchmarks/timing.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -27,6 +27,9 @@ _everything = click.option(
 
 @click.command(cls=Command)
 @click.argument("file", type=click.Path())
+@click.option(
+    "--cycles", is_flag=True, help="Add each loop's modelled cycles, as a baseline for `diff` needs."
+)
 @_everything
 @dynamic_lds_option
 @html_option
@@ -34,7 +37,8 @@ _everything = click.option(
 def stats(file: str, everything: bool, html: str | None, as_json: bool, **options: Any) -> None:
     """Count registers, spills and moves, loop by loop.
 
-    FILE is assembly, LLVM IR (text or bitcode), a code object or a listing of one.
+    FILE is assembly, LLVM IR (text or bitcode), a code object, a listing of one, or an entry of Triton's
+    cache.
 
     \b
     Example:
@@ -99,7 +103,7 @@ def cycles(everything: bool, assembly: bool, html: str | None, as_json: bool, **
 @jobs_option
 @toolchain_option
 def scan(everything: bool, html: str | None, as_json: bool, **options: Any) -> None:
-    """Rank the kernels of a folder by what they lose in their loops.
+    """Rank the kernels of a folder by the share of modelled cycles that their loops lose.
 
     FOLDER is a Triton cache (by default your own), a build folder, or a file with several modules.
 
@@ -124,7 +128,8 @@ def scan(everything: bool, html: str | None, as_json: bool, **options: Any) -> N
     is_flag=False,
     flag_value="default",
     metavar="[METRICS]",
-    help="Exit 1 if B is worse in any of these rows, separated by commas, or in `any`. "
+    help="Exit 1 if B is worse in any of these rows, separated by commas, or in `any` count. "
+    "`cycles` fails if a hot loop is more than 5% slower by the model. "
     "Alone, it means scratch_bytes, occupancy, loop_scratch_ops and loop_moves.",
 )
 @_everything

@@ -16,6 +16,7 @@ from hotloop.cli.common import (
     compile_options,
     html_option,
     jobs_option,
+    latency_option,
     present,
     scheduler_option,
     toolchain_option,
@@ -23,7 +24,7 @@ from hotloop.cli.common import (
 
 _COUNT = click.IntRange(min=1)
 # A recipe decides these, so giving one beside it would be silently ignored.
-_SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion", "scheduler")
+_SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion", "scheduler", "latency")
 _EXAMPLE = ("attention_backward.ll", "attention_backward.launch.json", "triton_kernels.py.txt")
 
 
@@ -66,6 +67,7 @@ _EXAMPLE = ("attention_backward.ll", "attention_backward.launch.json", "triton_k
 @click.option(
     "--min-occupancy", type=click.IntRange(1, 20), metavar="WAVES", help="Let occupancy fall to this."
 )
+@latency_option
 @compile_options
 @click.pass_context
 def tune(

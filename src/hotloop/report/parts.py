@@ -7,10 +7,12 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from hotloop.amd.code.program import Program
+from hotloop.amd.timing.result import LoopCycles, LoopTime
 from hotloop.llvm.experiment.provenance import Provenance
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
 
 STATIC = "These are static counts. Nothing was timed."
+MODELLED = "Counts are static and cycles are modelled. Nothing was timed."
 _MOST_ROWS = 20
 
 
@@ -38,6 +40,12 @@ def compiler(compiled_by: Provenance | None) -> Iterator[Part]:
 def occupancy(waves: int, limits: Sequence[str]) -> str:
     causes = (f"{limit}={waves}" if limit == "waves_per_eu" else limit for limit in limits)
     return f"Occupancy {waves}, limited by {' and '.join(causes)}."
+
+
+def loop_name(loop: LoopTime | LoopCycles) -> str:
+    if not loop.depth:
+        return "no loop"
+    return f"{loop.source} ({loop.header})" if loop.source else loop.header
 
 
 def notes(texts: Iterable[str]) -> Iterator[Part]:

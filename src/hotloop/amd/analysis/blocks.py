@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, pairwise
 
 from hotloop.amd.analysis import values
 from hotloop.amd.code.program import Function, Program
 from hotloop.amd.isa import opcodes
 from hotloop.amd.isa.instruction import Instruction
-from hotloop.amd.isa.opcodes import Flow
+from hotloop.amd.isa.opcodes import Flow, Unit
 from hotloop.base.flow import reachable
-from hotloop.base.loops import find_loops
+from hotloop.base.loops import Loop, find_loops
 
 _ROOT = -1
 
@@ -21,7 +21,7 @@ class Blocks:
     """Instructions go by their indices in the function, and a block by the index of its first."""
 
     def __init__(self, program: Program, function: Function) -> None:
-        code = function.instructions
+        self._code = code = function.instructions
         self.unfollowed: Instruction | None = None  # a way out, through which there may be more loops
         self.jumps: dict[int, set[int]] = defaultdict(set)  # where each branch may lead
         flows = {mnemonic: opcodes.opcode(mnemonic).flow for mnemonic in {each.mnemonic for each in code}}
@@ -47,6 +47,9 @@ class Blocks:
 
     def inside(self, blocks: Iterable[int]) -> list[int]:
         return [index for block in sorted(blocks) for index in self.ranges[block]]
+
+    def source(self, loop: Loop) -> str | None:
+        return loop_source(loop, self.successors, lambda block: self._code[block : self.ranges[block].stop])
 
     @property
     def looped(self) -> list[int]:
@@ -79,6 +82,23 @@ class Blocks:
                 self.unfollowed = each
         if lost and is_kernel:
             self.unfollowed = min(lost, key=lambda each: each.address)
+
+
+def loop_source(
+    loop: Loop, successors: Mapping[int, Sequence[int]], code: Callable[[int], Sequence[Instruction]]
+) -> str | None:
+    """The line of a loop's own `for`, which a compiler gives to the branches that leave it or close it.
+
+    If none of them has a line, it is that of most of its instructions.
+    """
+    blocks = sorted(loop.blocks)
+    leaving = [block for block in blocks if not loop.blocks.issuperset(successors[block])]
+    closing = [block for block in blocks if loop.header in successors[block]]
+    for block in (*(each for each in leaving if each in closing), *leaving, *closing):
+        if (last := code(block)[-1]).source and last.unit is Unit.BRANCH:
+            return str(last.source)
+    sources = Counter(each.source for block in blocks for each in code(block) if each.source)
+    return str(sources.most_common(1)[0][0]) if sources else None
 
 
 def is_dead_end(program: Program, function: Function, target: int) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -124,26 +124,6 @@ def occupancy_of(program: Program, kernel: Kernel, dynamic_lds: int) -> tuple[in
     return waves, limits
 
 
-def loop_source(turns: Iterable[Instruction], code: Iterable[Instruction]) -> str | None:
-    """The line of a loop's own `for`, which a compiler gives to the branches that close it or leave it.
-
-    `turns` are those branches, the closing ones first. If none has a line, it is that of most of the `code`.
-    """
-    if own := next(filter(None, (each.source for each in turns)), None):
-        return str(own)
-    sources = Counter(filter(None, (each.source for each in code))).most_common(1)
-    return str(sources[0][0]) if sources else None
-
-
-def turns_of(loop: Loop, successors: Callable[[int], Sequence[int]]) -> list[int]:
-    """The blocks whose last branch closes a loop or leaves it. Those that do both come first."""
-    kinds = {
-        block: (loop.header in successors(block)) + 2 * (not loop.blocks.issuperset(successors(block)))
-        for block in loop.blocks
-    }
-    return sorted((block for block in kinds if kinds[block]), key=lambda block: (-kinds[block], block))
-
-
 def _kernel(kernel: Kernel, function: Function | None, program: Program, dynamic_lds: int) -> KernelStats:
     waves, limits = occupancy_of(program, kernel, dynamic_lds)
     code = FunctionStats(name=kernel.name, total=None, in_loops=None, loops=(), lines=())
@@ -185,12 +165,10 @@ def _function(program: Program, function: Function, kernel: Kernel | None) -> Fu
 
     def describe(loop: Loop) -> LoopStats:
         header, depth, indices = loop.header, loop.depth, blocks.inside(loop.blocks)
-        turns = (code[blocks.ranges[block][-1]] for block in turns_of(loop, blocks.successors.__getitem__))
-        source = loop_source(turns, map(code.__getitem__, indices))
         # Block placement can rotate a loop, so that it is entered by falling through.
         labels = (function.labels.get(code[index].address) for index in (header, *indices))
         label = next(filter(None, labels), code[header].place)
-        return LoopStats(header=label, depth=depth, source=source, counts=count(indices))
+        return LoopStats(header=label, depth=depth, source=blocks.source(loop), counts=count(indices))
 
     looped = blocks.looped
     return FunctionStats(

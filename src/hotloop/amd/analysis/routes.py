@@ -20,6 +20,7 @@ from hotloop.base.errors import Undecided
 
 MOST_INSTRUCTIONS = 1_000_000
 _SKIPS_OR_INDEXES = 27  # the first of these two bits of MODE
+_MODE = MODE.bits
 _INDEXED = ["DST", "SRC0", "SRC1", "SRC2"]
 
 
@@ -88,12 +89,13 @@ class Routes:
     def _block(self, place: _Place) -> tuple[Block, list[_Place]]:
         code: list[Instruction] = []
         at, following = place.address, self._tracer.following
-        while at is not None and at in self.program.code and not (code and at in self._labels):
-            code.append(last := _widened(self.program.code[at], place.indexed))
-            at = following.get(at)
-            if Trait.UNLISTED in last.opcode.traits:
+        by_address = self.program.code
+        while at is not None and at in by_address and not (code and at in self._labels):
+            code.append(last := _widened(by_address[at], place.indexed))
+            at, opcode = following.get(at), last.opcode
+            if Trait.UNLISTED in opcode.traits:
                 self._gap(last, "is not an instruction that hotloop knows")
-            if last.opcode.flow is not Flow.NEXT or last.opcode.writes & MODE.bits:
+            if opcode.flow is not Flow.NEXT or opcode.writes & _MODE:
                 break
         self._size += len(code)
         if self._size > MOST_INSTRUCTIONS:

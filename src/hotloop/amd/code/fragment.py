@@ -17,7 +17,7 @@ _ASIDE = (".loc", ".p2align", ".file")  # what a loop that is cut from a compile
 
 def trip(text: str, name: str) -> Function:
     """One instruction to a line. Labels mean nothing, as the instructions are in the order of execution."""
-    code = []
+    code: list[Instruction] = []
     for number, line in enumerate(text.split("\n"), 1):
         _, word, operands = split_line(line)
         if (word := word.lower()) and word not in _ASIDE and word[0] != "#":

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from hotloop.amd.code.program import Program
+from hotloop.amd.emulate.decoder import Decoder
 from hotloop.amd.emulate.faults import Unsupported
 from hotloop.amd.emulate.garbage import Garbage
 from hotloop.amd.emulate.op import Step
-from hotloop.amd.emulate.semantics import decode
+from hotloop.amd.emulate.semantics import behaviour
 from hotloop.amd.emulate.waves import Waves
 from hotloop.amd.isa import registers
 from hotloop.amd.isa.instruction import Instruction
@@ -44,7 +45,7 @@ class Calculator:
     def _decoded(self, each: Instruction) -> Step | None:
         if each[:2] not in self._steps:
             try:
-                self._steps[each[:2]] = decode(each, self._program).step
+                self._steps[each[:2]] = behaviour(Decoder(each, self._program))
             except (Unsupported, HotloopError):
                 self._steps[each[:2]] = None
         return self._steps[each[:2]]

@@ -48,12 +48,15 @@ class Decoder:
         self._modifiers = dict(instruction.effects.modifiers)
         self._unused = set(range(len(self.values)))
 
-    def finish(self, step: Step) -> Op:
+    def require_all_used(self) -> None:
         instruction = self.instruction
         if left := [*(self.values[index] for index in self._unused), *self._modifiers]:
             raise Unsupported(f"with {left[0]}")
         if self.name.startswith("s_") and (instruction.reads | instruction.writes) & VECTOR:
             raise Unsupported("with a vector register")
+
+    def finish(self, step: Step) -> Op:
+        instruction = self.instruction
         queue = instruction.counters[0] if instruction.ends_in_order else None
         states, exposure = (
             hazards.wait_states(instruction, self.evaluate),

@@ -81,7 +81,7 @@ def work_items(kernel: Kernel, shape: Shape) -> tuple[Array, Array]:
     items = np.arange(-(-x * y * z // LANES) * LANES, dtype=np.uint32).reshape(-1, LANES)
     parts = [items % x, items // x % y << 10, items // (x * y) % z << 20]
     used = fields["system_vgpr_workitem_id"] + 1 if fields else 3
-    return items, np.sum(parts[:used], axis=0, dtype=np.uint32)
+    return items, np.asarray(np.sum(parts[:used], axis=0), np.uint32)
 
 
 class Dispatch:

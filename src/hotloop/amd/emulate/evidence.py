@@ -61,11 +61,10 @@ def loops(machine: Machine) -> Iterator[LoopRun]:
                 before = code[loop.header - 1]
                 taken = sum(n for (at, _), n in jumps.items() if at == before.address and not before.writes)
                 repeats += counts[before.address] - taken
-            sources = Counter(code[index].source for index in inside)
             yield LoopRun(
                 function=function.name,
                 place=header.place,
-                source=next((str(source) for source, _ in sources.most_common() if source), None),
+                source=blocks.source(loop),
                 trips=counts[header.address],
                 repeats=repeats,
             )

@@ -12,6 +12,8 @@ DPP_CONTROLS = frozenset(
 )
 _FLAGS = DPP_CONTROLS | {*"offen idxen lds gds glc slc sc0 sc1 nt clamp".split()}
 _TOKEN = re.compile(r"(,\s*)?((?:[^\s,()\[\]]|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\))+)")
+_SIMPLE = r"(?:[vsa](?:\d+|\[\d+:\d+\])|\d\w*|vcc|exec)"
+_PLAIN = re.compile(rf"{_SIMPLE}(?:, {_SIMPLE})*")  # most of a compiler's instructions, which need no tokens
 _OPERATORS = ":+-*/%<>=&|^~!"
 _MODIFIER = re.compile(r"(\w+)(?::(.+))?")
 _INTEGER = re.compile(r"-?(?:0x[\da-fA-F]+|0b[01]+|0|[1-9]\d*)")
@@ -21,6 +23,8 @@ _CALL = re.compile(r"(\w+)\s*\(((?:[^()]|\([^()]*\))*)\)")
 
 def split(text: str) -> tuple[tuple[str, ...], dict[str, str]]:
     """The operands, and the modifiers by name. The assembler takes both with or without a comma."""
+    if _PLAIN.fullmatch(text):
+        return tuple(text.split(", ")), {}
     values, modifiers = [], {}
     for index, (comma, token) in enumerate(_tokens(text)):
         if (match := _MODIFIER.fullmatch(token)) and (match[2] or token in _FLAGS):

@@ -77,14 +77,14 @@ class Adviser:
         ):
             yield _Idea(kind, steps, times + awaited, free(steps), self._counted(steps, words))
         barriers = changes.of_kind(Kind.BARRIER)
-        if self._workload.shares @ barriers >= 2 and not self._is_staggered:
+        if self._count(barriers) >= 2 and not self._is_staggered:
             places = np.flatnonzero(barriers)
             half = max(places[::2], places[1::2], key=lambda each: times[each].sum())
             yield _Idea("barrier", barriers, times, free(half), self._counted(barriers, _BARRIERS))
         if changes.of_kind(Kind.MATRIX).any():
             vector, packed = changes.of_kind(Kind.VECTOR), changes.of_kind(Kind.PACKED)
-            say = self._counted(vector, _INTERLEAVE + (_PACKED if packed.any() else ""))
-            yield _Idea("overlap", vector, times, changes.interleaved, say, keeps_bounds=True)
+            overlap = self._counted(vector, _INTERLEAVE + (_PACKED if packed.any() else ""))
+            yield _Idea("overlap", vector, times, changes.interleaved, overlap, keeps_bounds=True)
         bounds = self._workload.bounds(self._latency, self._workload.shares > 0)
         if bounds["memory"] == max(bounds.values()) and not changes.scattered.any():
             steps = changes.of_kind(Kind.MEMORY) & ~changes.spills
@@ -92,7 +92,7 @@ class Adviser:
 
     @property
     def _is_staggered(self) -> bool:
-        """Then the barriers are what keeps the halves of a work-group apart, and waiting at them is the plan."""
+        """Then the barriers keep the halves of a work-group apart, and waiting at them is the plan."""
         return any(member.owed for member in self._workload.members)
 
     def _place(self, steps: Array, weights: Array) -> tuple[str | None, int, str]:
@@ -107,8 +107,11 @@ class Adviser:
         step = max((n for n in indices if self._workload.steps[n].source == source), key=weights.__getitem__)
         return source, step, source or self._workload.steps[step].instruction.place
 
+    def _count(self, steps: Array) -> int:
+        return round(float(self._workload.shares @ steps))
+
     def _counted(self, steps: Array, words: str) -> Callable[[int, str], str]:
-        return lambda _, where: words.format(count=round(self._workload.shares @ steps), where=where)
+        return lambda _, where: words.format(count=self._count(steps), where=where)
 
     def _late_load(self, step: int, where: str) -> str:
         awaited, changes = self._outcome.awaited, self._changes
@@ -116,12 +119,12 @@ class Adviser:
         kind = "scalar load" if self._workload.steps[step].instruction.unit is Unit.SMEM else "load"
         if serial > 2:
             return (
-                f"{serial} loads are awaited one at a time, such as the {kind} at {where}. Issue them together, "
-                "or a trip ahead (in Triton, raise num_stages)."
+                f"{serial} loads are awaited one at a time, such as the {kind} at {where}. Issue them "
+                "together, or a trip ahead (in Triton, raise num_stages)."
             )
         return (
-            f"The {kind} at {where} is awaited too soon: a trip waits {round(awaited @ changes.loads):,} cycles "
-            "for loads. Issue it earlier, or a trip ahead (in Triton, raise num_stages)."
+            f"The {kind} at {where} is awaited too soon: a trip waits {awaited @ changes.loads:,.0f} "
+            "cycles for loads. Issue it earlier, or a trip ahead (in Triton, raise num_stages)."
         )
 
     def _conflict(self, step: int, where: str) -> str:
@@ -138,20 +141,21 @@ class Adviser:
         width, size = width_of(each), self._workload.facts.line_bytes
         apart = f", {traffic.gap:,} bytes apart" if traffic.gap > width else ""
         return (
-            f"The access at {where} {'is strided' if apart else 'has short rows'}: its lanes move {width} bytes each{apart}, and use "
-            f"{round(traffic.wanted / traffic.lines):,} bytes of each of {round(traffic.lines)} cache lines of "
-            f"{size}. Let neighbouring lanes take neighbouring elements, in rows of at least {size} bytes."
+            f"The access at {where} {'is strided' if apart else 'has short rows'}: its lanes move {width} "
+            f"bytes each{apart}, and use {traffic.wanted / traffic.lines:.0f} bytes of each of "
+            f"{traffic.lines:.0f} cache lines of {size}. Let neighbouring lanes take neighbouring elements, "
+            f"in rows of at least {size} bytes."
         )
 
     def _narrow(self, step: int, where: str) -> str:
         each, count = (
             self._workload.steps[step].instruction,
-            round(self._workload.shares @ self._changes.narrow),
+            self._count(self._changes.narrow),
         )
         return (
             f"{count} accesses, such as the {each.name} at {where}, move only {width_of(each)} of a possible "
-            f"{WIDEST} bytes for each lane. Give each lane neighbouring elements, and tell the compiler that they "
-            "are aligned (in Triton, tl.multiple_of and tl.max_contiguous)."
+            f"{WIDEST} bytes for each lane. Give each lane neighbouring elements, and tell the compiler "
+            "that they are aligned (in Triton, tl.multiple_of and tl.max_contiguous)."
         )
 
 
@@ -164,8 +168,8 @@ def _awaited_store(_: int, where: str) -> str:
 
 def _late_lds_read(_: int, where: str) -> str:
     return (
-        f"LDS reads are awaited too soon, above all at {where}. Read the next operands while the present ones "
-        "are in use, which takes a few more registers."
+        f"LDS reads are awaited too soon, above all at {where}. Read the next operands while the present "
+        "ones are in use, which takes a few more registers."
     )
 
 
@@ -181,13 +185,13 @@ _SPILLS = (
     "a smaller tile, or more warps."
 )
 _SGPR_SPILLS = (
-    "SGPRs are spilled to the lanes of a VGPR: {count} in a trip, above all for {where}. Keep fewer pointers, "
-    "strides and masks live, or make some of them constants."
+    "SGPRs are spilled to the lanes of a VGPR: {count} in a trip, above all for {where}. Keep fewer "
+    "pointers, strides and masks live, or make some of them constants."
 )
 _MOVES = "Moves between registers take time: {count} in a trip, above all for {where}. Try `hotloop tune`."
 _NOPS = (
-    "Nops pad results that are used at once: {count} in a trip, above all for {where}. Put other work between "
-    "an MFMA and the use of its result."
+    "Nops pad results that are used at once: {count} in a trip, above all for {where}. Put other work "
+    "between an MFMA and the use of its result."
 )
 _BARRIERS = (
     "Waves wait for one another at barriers: {count} in a trip, above all at {where}. This gain is for half "

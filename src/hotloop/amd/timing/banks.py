@@ -26,7 +26,7 @@ class Service(NamedTuple):
 class Banks:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._seen: dict[tuple[object, ...], float] = {}
+        self._seen: dict[tuple[object, ...], tuple[float, Touch]] = {}  # which keeps the touch's id its own
 
     def service(self, each: Instruction, touch: Touch | None) -> Service:
         """Without a `touch`, or where the distances between lanes are guessed, no conflict is assumed."""
@@ -38,10 +38,10 @@ class Banks:
         if not touch or touch.is_guessed or not accesses or "addtid" in each.name:
             return Service(least, least)
         # An offset turns all lanes by the same number of banks, so it changes no conflict.
-        key = phases, words, Trait.ATOMIC in traits, touch.addresses.tobytes(), touch.active.tobytes()
+        key = phases, words, Trait.ATOMIC in traits, id(touch)
         if key not in self._seen:
-            self._seen[key] = _ways(touch, phases, words, broadcasts=Trait.ATOMIC not in traits)
-        return Service(round(least * self._seen[key]), least)
+            self._seen[key] = _ways(touch, phases, words, broadcasts=Trait.ATOMIC not in traits), touch
+        return Service(round(least * self._seen[key][0]), least)
 
 
 def words_of(each: Instruction) -> int:

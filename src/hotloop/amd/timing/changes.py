@@ -126,13 +126,13 @@ class Changes:
         return change
 
     def no_conflicts(self, ops: Array) -> None:
-        for index in np.flatnonzero(self.conflicts):
+        for index in np.flatnonzero(self.conflicts).tolist():
             service = self._workload.steps[index].service
             ops["busy"][index] = service.least if service else 0
 
     def dense(self, ops: Array) -> None:
         facts = self._workload.facts
-        for index in np.flatnonzero(self.scattered):
+        for index in np.flatnonzero(self.scattered).tolist():
             each, traffic = self._workload.steps[index].instruction, self._workload.steps[index].traffic
             lines = traffic.wanted / facts.line_bytes if traffic else 0
             ops["busy"][index] = LANES * max(width_of(each), 4) // facts.l1_bytes_a_cycle
@@ -141,7 +141,7 @@ class Changes:
     def wide(self, ops: Array) -> None:
         """The last of each run of narrow accesses does the work of them all."""
         alike = defaultdict(list)
-        for index in np.flatnonzero(self.narrow):
+        for index in np.flatnonzero(self.narrow).tolist():
             each = self._workload.steps[index].instruction
             alike[each.unit, bool(each.writes), width_of(each)].append(index)
         for (*_, width), indices in alike.items():

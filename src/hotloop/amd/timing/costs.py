@@ -22,6 +22,9 @@ from hotloop.base.arrays import Array
 
 _LOOK_BACK = 4  # instructions, after which every result is ready
 _SLEEP = 64  # cycles for each count of s_sleep
+_COUNTS = {Counter.VM: "counts_vm", Counter.LGKM: "counts_lgkm"}
+_WAITS = {Counter.VM: "wait_vm", Counter.LGKM: "wait_lgkm"}
+_NEVER_DEPENDENT = frozenset((Unit.MFMA, Unit.VALU, Unit.WAIT, Unit.NOP, Unit.BARRIER))
 _FIELDS = [name for name in OP.names or () if name != "misses"]
 _DEFAULTS = dict.fromkeys(_FIELDS, 0) | {"issue": SLOT, "wait_vm": -1, "wait_lgkm": -1}
 
@@ -46,22 +49,29 @@ class Costs:
     def ops(self, trip: Sequence[Step], waves: int) -> Array:
         """`waves` is how many the compute unit holds. The latency of memory is left open, as 0."""
         spill_latency = self._spill_latency(trip, waves)
-        rows = []
+        rows, units = [], [step.instruction.unit for step in trip]
+        for index, (step, unit) in enumerate(zip(trip, units, strict=True)):
+            fields = _DEFAULTS | self._own(step, unit, spill_latency)
+            if unit not in _NEVER_DEPENDENT:
+                fields |= self._dependence(trip, units, index)
+            rows.append(tuple(fields.values()))
+        ops = np.zeros(len(trip), OP)
+        for name, column in zip(_FIELDS, np.array(rows).T, strict=True):
+            ops[name] = column
         for index, step in enumerate(trip):
-            fields = _DEFAULTS | self._own(step, spill_latency) | self._dependence(trip, index)
-            rows.append((*fields.values(), step.traffic.misses if step.traffic else 0))
-        return np.array(rows, OP)
+            if step.traffic:
+                ops["misses"][index] = step.traffic.misses
+        return ops
 
-    def addressing(self, each: Instruction, traffic: Traffic) -> int:
-        """The cycles for which an access holds the L1 cache, which takes a quad of lanes or a line in each."""
+    def _addressing(self, each: Instruction, traffic: Traffic) -> int:
+        """The cycles for which it holds the L1 cache, which takes a quad of lanes or a line in each."""
         width = width_of(each)
         is_quick = width <= 4 and traffic.is_coalesced and Trait.ATOMIC not in each.effects.traits
         least = 4 * LANES // self.facts.l1_bytes_a_cycle if is_quick else LANES // 4
         return max(least, math.ceil(traffic.lines))
 
-    def _own(self, step: Step, spill_latency: int) -> dict[str, int]:
+    def _own(self, step: Step, unit: Unit, spill_latency: int) -> dict[str, int]:
         each, facts = step.instruction, self.facts
-        unit, counts = each.unit, {f"counts_{counter.name.lower()}": 1 for counter in each.counters}
         if unit is Unit.MFMA:
             passes = each.passes(self._cpu) if Trait.UNLISTED not in each.opcode.traits else 4
             return {"kind": Kind.MATRIX, "port": facts.beside_mfma, "busy": SLOT * passes}
@@ -69,6 +79,7 @@ class Costs:
             cycles = facts.transcendental if Trait.TRANSCENDENTAL in each.opcode.traits else SLOT
             is_packed = each.name.startswith("v_pk_") and each.name.endswith("32")
             return {"kind": Kind.PACKED if is_packed else Kind.VECTOR, "issue": cycles, "busy": cycles}
+        counts = {_COUNTS[counter]: 1 for counter in each.counters}
         if step.service:
             # The addresses take a slot on the way to LDS, and so does each word of data.
             data = words_of(each) * len(each.operands[1 + bool(each.writes) :])
@@ -78,7 +89,7 @@ class Costs:
             return {
                 "kind": Kind.MEMORY,
                 "port": SLOT,
-                "busy": self.addressing(each, step.traffic),
+                "busy": self._addressing(each, step.traffic),
                 "hit_latency": facts.l1_latency,
                 "miss_latency": spill_latency if step.is_spill else 0,
                 "wait_vm": MOST_IN_FLIGHT[Counter.VM] - 1,
@@ -87,7 +98,7 @@ class Costs:
         if unit is Unit.SMEM:
             return {"kind": Kind.SCALAR_LOAD, "hit_latency": facts.scalar_cache_latency, **counts}
         if unit is Unit.WAIT:
-            return {f"wait_{counter.name.lower()}": n for counter, n in each.waits(self._evaluate).items()}
+            return {_WAITS[counter]: n for counter, n in each.waits(self._evaluate).items()}
         if unit is Unit.BARRIER:
             return {"kind": Kind.BARRIER}
         if unit is Unit.BRANCH:
@@ -100,18 +111,16 @@ class Costs:
             return {"issue": SLOT + _SLEEP * (self._evaluate(each.text) % 128)}
         return {"kind": Kind.SCALAR, "busy": SLOT, **counts} if unit is Unit.SALU else counts
 
-    def _dependence(self, trip: Sequence[Step], index: int) -> dict[str, int]:
+    def _dependence(self, trip: Sequence[Step], units: Sequence[Unit], index: int) -> dict[str, int]:
         """Hardware stalls for only a few results. The compiler pads the others with nops."""
-        each, facts = trip[index].instruction, self.facts
-        if (unit := each.unit) in (Unit.MFMA, Unit.VALU, Unit.WAIT, Unit.NOP, Unit.BARRIER):
-            return {}
+        each, unit, facts = trip[index].instruction, units[index], self.facts
         for after in range(1, _LOOK_BACK + 1):
-            earlier, delay = trip[(index - after) % len(trip)].instruction, 0
-            if earlier.unit is Unit.VALU and unit is Unit.LDS:
+            earlier, delay = trip[at := (index - after) % len(trip)].instruction, 0
+            if units[at] is Unit.VALU and unit is Unit.LDS:
                 delay = facts.lds_address if earlier.writes & address_registers(each) else 0
-            elif earlier.unit is Unit.VALU and unit not in VECTOR_MEMORY:
+            elif units[at] is Unit.VALU and unit not in VECTOR_MEMORY:
                 delay = facts.vector_to_scalar if earlier.writes & SCALAR else 0
-            elif earlier.unit is Unit.SALU and unit is not Unit.SALU and earlier.writes & each.reads:
+            elif units[at] is Unit.SALU and unit is not Unit.SALU and earlier.writes & each.reads:
                 delay = facts.scalar_result
             if delay > SLOT * after:
                 return {"after": after, "delay": delay}

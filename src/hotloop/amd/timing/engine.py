@@ -8,8 +8,9 @@ Numba compiles this file on first use and keeps the result, so it holds only arr
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -18,6 +19,7 @@ from hotloop.amd.timing.facts import PATTERN, SIMDS, SLOT
 from hotloop.base.arrays import Array
 
 Record = Any  # an element of one of the structured arrays below
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _NEVER = 1 << 60
 _RING = 512  # more than any queue holds
 
@@ -102,6 +104,10 @@ class Limits(NamedTuple):
     cycles_to_fill: int  # a line of L1
 
 
+def _compiled(function: _Function) -> _Function:
+    return cast(_Function, njit(cache=True, nogil=True)(function))
+
+
 def simulate(
     ops: Array, waves: Array, limits: Limits, warm: int, trips: int, log: Array
 ) -> tuple[int, Array, int]:
@@ -116,7 +122,7 @@ def simulate(
     return cycles, tallies, logged
 
 
-@njit(cache=True)
+@_compiled
 def _run(
     ops: Array,
     waves: Array,
@@ -155,7 +161,7 @@ def _run(
                     if is_warm:
                         tally.stalls[cause] += wave.ready - now
                         if cause == Stall.RESULT:
-                            tallies[culprit].awaited += wave.ready - now
+                            tallies[culprit]["awaited"] += wave.ready - now
                             tally.culprit = culprit
                     break
                 if op.kind == Kind.BARRIER and not wave.is_waiting:
@@ -184,16 +190,16 @@ def _run(
     return now - began, logged
 
 
-@njit(inline="always")
+@_compiled
 def _slot(time: int) -> int:
     return (time + SLOT - 1) // SLOT * SLOT
 
 
-@njit
+@_compiled
 def _obstacle(
     op: Record, wave: Record, simd: Record, shared: Record, limits: Limits, now: int
 ) -> tuple[int, int, int]:
-    """The first thing that keeps an op from issuing now: until when, its cause, and the op that it waits for."""
+    """The first thing that keeps an op from issuing: until when, its cause, and the op that it awaits."""
     until = wave.issue_times[(wave.issued - op.after) % 8] + op.delay
     if op.after and until > now:
         return until, Stall.DEPENDENCE.value, 0
@@ -218,7 +224,7 @@ def _obstacle(
     return now, 0, 0
 
 
-@njit
+@_compiled
 def _issue(
     op: Record, wave: Record, simd: Record, pair: Record, shared: Record, limits: Limits, now: int
 ) -> tuple[int, int, int]:
@@ -256,7 +262,7 @@ def _issue(
     return at, start, end
 
 
-@njit
+@_compiled
 def _through_l1(
     op: Record, shared: Record, limits: Limits, misses: float, latency: int, now: int
 ) -> tuple[int, int]:
@@ -286,7 +292,7 @@ def _through_l1(
     return start, shared.returned
 
 
-@njit
+@_compiled
 def _count(ends: Array, count: int, end: int, op: int) -> None:
     """A counter falls in order, so an op seems to end no sooner than the one before it."""
     place, before = count % 64, (count - 1) % 64
@@ -295,7 +301,7 @@ def _count(ends: Array, count: int, end: int, op: int) -> None:
     ends[place, 0], ends[place, 1] = end, op
 
 
-@njit
+@_compiled
 def _advance(wave: Record, op: Record, at: int) -> None:
     wave.issue_times[wave.issued % 8] = at
     wave.issued += 1
@@ -306,7 +312,7 @@ def _advance(wave: Record, op: Record, at: int) -> None:
         wave.trip += 1
 
 
-@njit
+@_compiled
 def _arrive(waves: Array, wave: Record, now: int) -> None:
     """At a barrier. It opens a slot after the last wave of the work-group has come."""
     wave.ready = _NEVER
@@ -318,7 +324,7 @@ def _arrive(waves: Array, wave: Record, now: int) -> None:
             other.ready = now + SLOT
 
 
-@njit
+@_compiled
 def _sort(order: Array, waves: Array) -> None:
     place = 0
     for priority in range(3, -1, -1):

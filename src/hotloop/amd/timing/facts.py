@@ -89,7 +89,7 @@ _GFX942 = Facts(
     l2_share=4 * 2**20 // 38,  # MI300X and MI325X have 38 compute units on each die
     l2_latency=190,  # [T]
     spill_latency=450,  # [C]
-    latency=700,  # [F]
+    latency=700,  # [T], of loads that were awaited alone
     memory_bytes_a_cycle=24,  # [F]
     burst_lines=32,  # [T]
 )

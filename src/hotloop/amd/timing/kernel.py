@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from hotloop.amd.analysis.metrics import loop_source, turns_of
+from hotloop.amd.analysis.blocks import loop_source
 from hotloop.amd.analysis.routes import Routes
 from hotloop.amd.code.kernel import LARGEST_GROUP, Kernel, Shape
 from hotloop.amd.code.program import Program
@@ -18,13 +19,14 @@ from hotloop.amd.isa.opcodes import Trait, Unit
 from hotloop.amd.isa.processors import processor
 from hotloop.amd.isa.registers import LANES
 from hotloop.amd.timing.costs import Costs, Step
-from hotloop.amd.timing.facts import SIMDS
+from hotloop.amd.timing.facts import SIMDS, TIMED
 from hotloop.amd.timing.loop import ASSUMED_TRIPS, LoopModel
 from hotloop.amd.timing.model import Member, Workload
 from hotloop.amd.timing.residency import residency
 from hotloop.amd.timing.result import NOTABLE, KernelCycles, LoopTime
 from hotloop.amd.timing.steps import Steps
 from hotloop.amd.timing.trial import Trial, Visit
+from hotloop.base.errors import Undecided
 from hotloop.base.loops import Loop, innermost
 
 _USUAL_GROUP, _STAGGERED_GROUP = 256, 512
@@ -47,11 +49,15 @@ class KernelModel:
         self._seeks_lds = launched.dynamic_lds is None and not kernel.footprint.lds_bytes
         self._trial = self._tried()
         self._dynamic_lds = self._found_lds() if self._seeks_lds else launched.dynamic_lds or 0
+        if program.estimated:  # its size of work-group is only a guess too
+            kernel = kernel._replace(
+                footprint=kernel.footprint._replace(workgroup_sizes=(LANES * self._trial.waves,) * 2)
+            )
         self.residency = residency(program, kernel, self._trial.waves, self._dynamic_lds)
         self._steps = Steps(self._routes, self._trial, self._costs.facts, self.residency.groups)
         self._innermost = innermost(self._trial.loops)
         self._models: dict[Loop | None, LoopModel] = {}
-        for loop in reversed(self._trial.loops or [None]):
+        for loop in (*reversed(self._trial.loops), None):
             if self._trial.visits.get(loop):
                 self._models[loop] = self._model(loop)
         self.loops = [self._models[loop] for loop in self._trial.loops if loop in self._models]
@@ -74,7 +80,7 @@ class KernelModel:
             stagger=any(member.owed for loop in self.loops for member in loop.workload.members),
             lds_bytes=self._kernel.footprint.lds_bytes + self._dynamic_lds,
             loops=tuple(loop.described(latency, shares[loop], residency.next_wave) for loop in self.loops),
-            body=body and body.described(latency, 1, residency.next_wave),
+            body=body.described(latency, 1, residency.next_wave) if body else None,
             assumptions=(*self._assumed, *self._assumptions()),
         )
 
@@ -179,10 +185,7 @@ class KernelModel:
         ]
         code = [each for number in (loop.header, *sorted(loop.blocks)) for each in blocks[number].code]
         label = next(filter(None, (self._labels.get(each.address) for each in code)), code[0].place)
-        turns = (
-            blocks[number].code[-1] for number in turns_of(loop, lambda number: blocks[number].successors)
-        )
-        source = loop_source(turns, code[len(blocks[loop.header].code) :])
+        source = loop_source(loop, {n: blocks[n].successors for n in loop.blocks}, lambda n: blocks[n].code)
         addresses = frozenset(each.address for each in code)
         return LoopModel(
             label,
@@ -224,8 +227,8 @@ class KernelModel:
         models = [*self._models.values()]
         steps = [step for model in models for step in model.workload.steps]
         modelled = {step.instruction.address for step in steps}
-        if unknown := [loop for loop in self.loops if not loop.trips and len(self.loops) > 1]:
-            yield f"Each of these loops makes {ASSUMED_TRIPS} trips: {_named([loop.header for loop in unknown])}."
+        if unknown := [loop.header for loop in self.loops if not loop.trips and len(self.loops) > 1]:
+            yield f"Each of these loops makes {ASSUMED_TRIPS} trips: {_named(unknown)}."
         if guesses := [each.place for each in self._trial.guesses.values() if each.address in modelled]:
             way = (
                 "is taken as the trace saw it"
@@ -247,7 +250,18 @@ class KernelModel:
         if any(Trait.ATOMIC in step.instruction.effects.traits and step.traffic for step in steps):
             yield "An atomic costs what a load does. Contention with other work-groups is left out."
         if None in self._models:
-            yield "It has no loop, so a trip is a wave's whole life, and a new wave starts as soon as one ends."
+            yield "It has no loop, so a trip is a wave's whole life, and a new wave starts when one ends."
+
+
+def loop_times(
+    program: Program, launched: Launched, latency: int | None = None
+) -> dict[str, tuple[LoopTime, ...]]:
+    """By kernel. One that cannot be modelled is left out."""
+    times = {}
+    for kernel in program.kernels if program.cpu in TIMED and program.functions else ():
+        with suppress(Undecided):
+            times[kernel.name] = KernelModel(program, kernel, launched).times(latency)
+    return times
 
 
 def _named(places: Sequence[str]) -> str:

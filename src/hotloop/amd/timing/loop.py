@@ -106,7 +106,7 @@ class LoopModel:
 
     @cached_property
     def rows(self) -> dict[int, list[int]]:
-        """By address, the steps of each instruction that is in no inner loop. Waves may differ in their paths."""
+        """By address, the steps of each instruction that is in no inner loop. It has one for each path."""
         found = defaultdict(list)
         for index in np.flatnonzero(self._shares).tolist():
             found[self.workload.steps[index].instruction.address].append(index)
@@ -144,7 +144,7 @@ class LoopModel:
                     cause=cause, cycles=cycles, **_place(steps[max(by_step, key=by_step.__getitem__)])
                 )
         for each in self.inner:
-            place = _place(each.workload.steps[0]) | {"source": each.source}
+            place: dict[str, Any] = _place(each.workload.steps[0]) | {"source": each.source}
             yield Stalled(
                 cause=Cause.INNER_LOOP, cycles=round(each.repeats * each.cycles(latency), 1), **place
             )
@@ -166,7 +166,7 @@ class LoopModel:
         return _cause(Stall(outcome.stalls[step].argmax()), self.workload.steps[outcome.culprits[step]])
 
     def _timeline(self, latency: int) -> Iterator[Span]:
-        """A trip of the first measured wave, with its SIMD's other waves and the units that all SIMDs share."""
+        """A trip of the first measured wave, with its SIMD's other waves and the shared units."""
         workload, outcome = self.workload, self.workload.run(latency, logs=True)
         events, ops, members = outcome.events, workload.ops, workload.members
         first = next(number for number, member in enumerate(members) if member.is_measured)

@@ -1,8 +1,8 @@
 """Running a kernel's address arithmetic with no launch, on numbers that stand in for what is not known.
 
-The work-group is number 0. Each word of the arguments is a different multiple of 128 above 8,000, which serves
-as a size, as a stride and as half of a pointer. What a load brings is scattered, and the same for the same
-address. A mask that depends on any of these lets every lane through.
+The work-group is number 0. Each word of the arguments is a different multiple of 128 above 8,000, which
+serves as a size, as a stride and as half of a pointer. What a load brings is scattered, and the same for the
+same address. A mask that depends on any of these lets every lane through.
 """
 
 from __future__ import annotations
@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from operator import is_
 from typing import NamedTuple
 
 import numpy as np
@@ -81,20 +83,23 @@ def merged(by_wave: Sequence[Values]) -> Values:
 
 class Machine:
     def __init__(self, program: Program, kernel: Kernel, shape: Shape) -> None:
-        self._evaluate, self.spills = program.evaluate, Spills(program, kernel)
+        self._evaluate, self._spills = program.evaluate, Spills(program, kernel)
         items, ids = work_items(kernel, shape)
         self.waves = len(items)
         self._calculator = Calculator(program, self.waves)
         halves = np.packbits(items < math.prod(shape), axis=1, bitorder="little").view(np.uint32)
         held = {BANKS["v"].first: ids, _HALVES[0]: halves[:, :1], _HALVES[1]: halves[:, 1:]}
+        self._lds_touches: dict[int, tuple[tuple[Array, ...], Touch]] = {}
+        self._exec: tuple[tuple[Array, Array], Array] | None = None  # the last, and its flags
         self.first = Values(held, sum(1 << number for number in held))
 
     def effect(self, each: Instruction) -> Effect:
         """No address is taken to depend on what an MFMA reads."""
-        if not each.counters:
-            return Effect(each, 0 if each.unit is Unit.MFMA else each.reads, each.writes)
-        if slots := self.spills.slots(each):
-            return Effect(each, self.spills.reads(each), each.writes or slots.bits)
+        opcode, effects = each.opcode, each.effects
+        if not opcode.counters:
+            return Effect(each, 0 if opcode.unit is Unit.MFMA else effects.reads, effects.writes)
+        if opcode.unit is Unit.SCRATCH and (slots := self._spills.slots(each)):
+            return Effect(each, self._spills.reads(each), each.writes or slots.bits)
         return Effect(each, address_registers(each), each.writes)
 
     def apply(self, effect: Effect, values: Values) -> None:
@@ -130,10 +135,20 @@ class Machine:
         )
 
     def touch(self, each: Instruction, values: Values) -> Touch:
-        active = self._flags(values, EXEC.first)
+        if each.unit is not Unit.LDS:
+            return self._touch(each, values)
+        # Most LDS instructions differ only in their offsets.
+        number = address_registers(each).bit_length() - 1
+        key = values[number], values[_HALVES[0]], values[_HALVES[1]]
+        if (seen := self._lds_touches.get(number)) is None or not all(map(is_, key, seen[0])):
+            seen = self._lds_touches[number] = key, self._touch(each, values)
+        return seen[1]
+
+    def _touch(self, each: Instruction, values: Values) -> Touch:
+        active = self._active(values)
         is_guessed = bool(address_registers(each) & values.guessed)
         addresses: Array = np.zeros((self.waves, LANES), np.int64)
-        for index in _address_operands(each):
+        for index in _addressing(each.mnemonic, each.text)[0]:
             span = registers.span(text := each.operands[index])
             if not span:
                 addresses += operands.integer(text) or 0
@@ -160,7 +175,7 @@ class Machine:
 
     def _load(self, effect: Effect, values: Values) -> None:
         each, reads, writes = effect
-        if self.spills.slots(each):
+        if each.unit is Unit.SCRATCH and self._spills.slots(each):
             data = reads & ~registers.SCALAR
             for to, at in zip(registers.members(writes), registers.members(data), strict=False):
                 flags = (bool(bits >> at & 1) for bits in (values.known, values.varying, values.guessed))
@@ -169,17 +184,20 @@ class Machine:
         addresses, is_scalar = self.touch(each, values).addresses, each.unit is Unit.SMEM
         results = {}
         for word, number in enumerate(registers.members(writes)):
-            at = (addresses[:, :1] if is_scalar else addresses) + 4 * word
-            scattered = at.view(np.uint64) * _MIXER >> np.uint64(48)
+            place = (addresses[:, :1] if is_scalar else addresses) + 4 * word
+            scattered = place.view(np.uint64) * _MIXER >> np.uint64(48)
             if is_scalar:
-                scattered = np.where(at < _ARGUMENTS, 8320 + 64 * at, scattered.view(np.int64) & -64)
+                scattered = np.where(place < _ARGUMENTS, 8320 + 32 * place, scattered.view(np.int64) & -64)
             results[number] = scattered.astype(np.uint32)
         _write(values, writes, results, known=False, varying=False, guessed=not is_scalar)
 
-    def _flags(self, values: Values, first: int) -> Array:
-        pair = np.empty((self.waves, 2), np.uint32)
-        pair[:, :1], pair[:, 1:] = values[first], values[first + 1]
-        return np.unpackbits(pair.view(np.uint8), axis=1, bitorder="little").view(bool)
+    def _active(self, values: Values) -> Array:
+        halves = values[_HALVES[0]], values[_HALVES[1]]
+        if not self._exec or not all(map(is_, halves, self._exec[0])):
+            pair = np.empty((self.waves, 2), np.uint32)
+            pair[:, :1], pair[:, 1:] = halves
+            self._exec = halves, np.unpackbits(pair.view(np.uint8), axis=1, bitorder="little").view(bool)
+        return self._exec[1]
 
 
 def _in_range(select: Instruction, values: Values) -> dict[int, Array]:
@@ -201,20 +219,24 @@ def _word(each: Instruction, index: int, values: Values) -> Array:
 
 
 def address_registers(each: Instruction) -> int:
-    return sum({each.effects.named[index] for index in _address_operands(each)})
+    return _addressing(each.mnemonic, each.text)[1]
 
 
-def _address_operands(each: Instruction) -> Sequence[int]:
-    """The places of the operands that add up to the address of an instruction that a counter counts."""
-    count, traits = len(each.operands), each.effects.traits
-    if not count or Trait.OPAQUE in traits or "addtid" in each.name:
-        return ()
-    if each.unit is Unit.LDS:
-        return range(count)[bool(each.writes) :][:1]
-    if each.unit is Unit.SMEM or "buffer" in each.name:
-        return range(Trait.TO_LDS not in traits, count)
-    first = int(bool(each.writes))  # the data of a store comes next
-    return [index for index in range(first, count) if index != first + 1 or Trait.STORES not in traits]
+@lru_cache(maxsize=10_000)
+def _addressing(mnemonic: str, text: str) -> tuple[Sequence[int], int]:
+    """The places of the operands that add up to the address of a memory instruction, and their registers."""
+    each = Instruction(mnemonic, text)
+    count, traits, first = len(each.operands), each.effects.traits, int(bool(each.writes))
+    places: Sequence[int]
+    if Trait.OPAQUE in traits or "addtid" in mnemonic:
+        places = ()
+    elif each.unit is Unit.LDS:
+        places = range(count)[first : first + 1]
+    elif each.unit is Unit.SMEM or "buffer" in mnemonic:
+        places = range(Trait.TO_LDS not in traits, count)
+    else:  # the data of a store follows its address
+        places = [index for index in range(first, count) if index != first + 1 or Trait.STORES not in traits]
+    return places, sum({each.effects.named[index] for index in places})
 
 
 def _write(

@@ -23,7 +23,8 @@ class Steps:
         self._banks = Banks(facts)
 
     def along(self, path: Sequence[int], *, is_cycle: bool) -> list[Step]:
-        steps, accesses = [], {}
+        steps: list[Step] = []
+        accesses = {}
         for number, following in zip(path, [*path[1:], path[0] if is_cycle else None], strict=True):
             block = self._routes.blocks[number]
             for each in block.code:

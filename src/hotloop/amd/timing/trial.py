@@ -29,6 +29,7 @@ from hotloop.base.loops import Loop, find_loops, innermost
 
 Trail = tuple[int, "Trail"] | None  # a block, and those before it
 _END = -1
+_ADDRESSED = (Unit.LDS, Unit.VMEM, Unit.SMEM)  # scratch is laid out so that its lanes lie side by side
 _RARE = 0.4  # of a loop's trips, which is less than a block that half the waves run
 
 
@@ -78,12 +79,8 @@ class Trial:
         self._watched: set[int] = set()
         busy = set(self._innermost or range(len(blocks)))
         for number, block in enumerate(blocks):
-            is_looped = number in busy
-            if own := [
-                e.address
-                for e in block.code
-                if e.counters and (is_looped or (all_lds and e.unit is Unit.LDS))
-            ]:
+            units = _ADDRESSED if number in busy else (Unit.LDS,) if all_lds else ()
+            if own := [each.address for each in block.code if units and each.unit in units]:
                 self._watched.update(own)
                 busy.add(number)
         tried = flow.reachable(busy, routes.predecessors.__getitem__)

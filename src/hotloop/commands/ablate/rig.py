@@ -107,7 +107,9 @@ class Rig:
     def measure(self, text: str, options: tuple[str, ...] = ()) -> Measurement:
         """`text` is from after O3."""
         output = self.subject.toolchain.run(self.subject.job(Action.COMPILE, self.spelled(text), options))
-        kernels, others = metrics.measure(assembly.parse_without_lines(output.decode()))
+        kernels, others = metrics.measure(
+            assembly.parse_without_lines(output.decode()), self.subject.dynamic_lds
+        )
         functions = {function.name: Counter(function.opcodes) for function in (*kernels, *others)}
         opcodes = sum(functions.values(), Counter[str]())
         loops = [function.in_loops for function in (*kernels, *others) if function.in_loops]

@@ -17,7 +17,7 @@ from hotloop.amd.timing.kernel import KernelModel, Launched
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath, name_of, read_bytes, several
 from hotloop.base.text import decode
-from hotloop.base.workers import Progress
+from hotloop.base.workers import Progress, rare_garbage_collection
 from hotloop.commands.cycles import trace as traces
 from hotloop.commands.cycles.result import Cycles, Fit, Unmodelled
 from hotloop.commands.cycles.trace import Sample, Trace
@@ -32,6 +32,7 @@ class _Subject(NamedTuple):
     samples: Mapping[int, Sample]  # of a trace, by address
 
 
+@rare_garbage_collection()
 def cycles(
     file: StrPath | None = None,
     *,
@@ -53,8 +54,8 @@ def cycles(
 ) -> Cycles:
     """Model assembly, a code object, LLVM IR, or all of those below a folder.
 
-    `latency` is that of memory, in cycles. `trace` is a `code.json` from rocprofv3; with no `file`, its own code
-    is modelled. With `loop`, the file is a bare list of instructions that make one trip.
+    `latency` is that of memory, in cycles. `trace` is a `code.json` from rocprofv3; with no `file`, its
+    own code is modelled. With `loop`, the file is a bare list of instructions that make one trip.
     """
     checked_latency(latency)
     if dynamic_lds < 0:
@@ -128,7 +129,7 @@ class _Modeller:
         if not subjects and not unmodelled:
             fix = "Give a Triton cache, or a folder with assembly, code objects or LLVM IR."
             raise HotloopError("holds no kernel for an AMD GPU", file=file, fix=fix)
-        fit = self.trace and _fit(self.trace, subjects, file)
+        fit = _fit(self.trace, subjects, file) if self.trace else None
         kernels = []
         for loaded, model, samples in subjects:
             described = model.described(loaded.name, latency)

@@ -46,7 +46,7 @@ _HEADERS = ("hottest loop", "cycles\na trip", "matrix\nbusy", "lost")
 
 
 def _row(loop: LoopCycles) -> tuple[object, ...]:
-    name = "  " * (loop.depth - 1) + _name(loop)
+    name = "  " * (loop.depth - 1) + parts.loop_name(loop)
     return name, loop.cycles_per_trip, f"{loop.mfma_busy:.0%}", f"{loop.lost:.0%}"
 
 
@@ -56,12 +56,6 @@ def _hottest(kernel: KernelCycles) -> LoopCycles | None:
 
 def _lost(kernel: KernelCycles) -> float:
     return sum(loop.share * loop.lost for loop in kernel.loops)
-
-
-def _name(loop: LoopCycles) -> str:
-    if not loop.depth:
-        return "no loop"
-    return f"{loop.source} ({loop.header})" if loop.source else loop.header
 
 
 def _fit(fit: Fit) -> str:
@@ -74,8 +68,8 @@ def _fit(fit: Fit) -> str:
         )
     if abs(fit.cycles_per_trip / fit.measured_cycles_per_trip - 1) > _FITS:
         return (
-            f"{start} No memory latency explains that: the closest is {fit.cycles_per_trip:,} modelled cycles, at "
-            f"{fit.latency:,}. Check that the waves and the LDS below are those of the launch."
+            f"{start} No memory latency explains that: the closest is {fit.cycles_per_trip:,} modelled "
+            f"cycles, at {fit.latency:,}. Check that the waves and the LDS below are those of the launch."
         )
     return (
         f"{start} The model gives {fit.cycles_per_trip:,} at a memory latency of {fit.latency:,} cycles. "
@@ -95,7 +89,7 @@ def _kernel(
     loops = sorted(kernel.loops or filter(None, [kernel.body]), key=lambda loop: -loop.share)
     hot = [loop for rank, loop in enumerate(loops) if not rank or loop.share >= _LEAST_SHARE]
     for loop in loops if everything else hot[:_FEW_LOOPS]:
-        yield Heading(f"Loop at {_name(loop)}" if loop.depth else "The whole kernel", 3)
+        yield Heading(f"Loop at {parts.loop_name(loop)}" if loop.depth else "The whole kernel", 3)
         yield from _loop(loop, kernel.latency, everything)
         if assembly:
             yield Picture(tuple, Code([*_listing(loop)]))  # a page has it beside the timeline
@@ -108,7 +102,7 @@ def _kernel(
 def _draw(loop: LoopCycles, file: str, paths: Mapping[str, str], is_open: bool) -> Iterator[object]:
     from hotloop.report.html import timeline
 
-    yield timeline.draw(_name(loop), loop, file, paths, is_open)
+    yield timeline.draw(parts.loop_name(loop), loop, file, paths, is_open)
 
 
 def _residency(kernel: KernelCycles) -> str:
@@ -137,7 +131,8 @@ def _loop(loop: LoopCycles, latency: int, everything: bool) -> Iterator[Part]:
             if loop.measured_cycles_per_trip
             else "."
         ),
-        f"That is at a memory latency of {latency:,}; from half to double that, it takes {least:,} to {most:,}."
+        f"That is at a memory latency of {latency:,}; from half to double that, it takes "
+        f"{least:,} to {most:,}."
         if most > least
         else "The latency of memory makes no difference.",
         f"The matrix pipe is {loop.mfma_busy:.0%} busy." if loop.bounds["matrix"] else "",
@@ -181,8 +176,9 @@ def _opcode(stall: Stalled) -> Verbatim:
 def _listing(loop: LoopCycles) -> Iterator[str]:
     is_traced, at = loop.measured_cycles_per_trip is not None, 0.0
     width = max(len(_place(each)) for each in loop.instructions)
-    yield f"{'at':>7} {'cycles':>7}{' measured' if is_traced else ''}  {'stall':15} {'source':{width}}  instruction"
+    row = f"{{:>7}} {{:>7}}{{:>{9 if is_traced else 0}}}  {{:15}} {{:{width}}}  {{}}".format
+    yield row("at", "cycles", "measured" if is_traced else "", "stall", "source", "instruction")
     for each in loop.instructions:
-        measured = f" {'?' if each.measured is None else round(each.measured):>8}" if is_traced else ""
-        yield f"{at:7.0f} {each.cycles:7.0f}{measured}  {each.cause or '':15} {_place(each):{width}}  {each.instruction}"
+        measured = "" if each.measured is None else round(each.measured)
+        yield row(round(at), round(each.cycles), measured, each.cause or "", _place(each), each.instruction)
         at += each.cycles

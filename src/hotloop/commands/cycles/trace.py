@@ -77,7 +77,8 @@ class Trace:
         """By address. Runs of the same instructions are paired, the longest first, wherever they stand."""
         traced = [each for function in self.functions for each in function.instructions]
         matcher = SequenceMatcher(None, [*map(_key, code)], [*map(_key, traced)], autojunk=False)
-        found, left = {}, [(0, len(code))]
+        found: dict[int, Sample] = {}
+        left = [(0, len(code))]
         while left:
             start, stop = left.pop()
             own, theirs, size = matcher.find_longest_match(start, stop, 0, len(traced))

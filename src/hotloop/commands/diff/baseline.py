@@ -6,6 +6,7 @@ from dataclasses import fields as dataclass_fields
 from typing import Any
 
 from hotloop.amd.analysis.metrics import Counts, FunctionStats, KernelStats, LineStats, LoopStats
+from hotloop.amd.timing.result import LoopTime
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.fields import SCHEMA, Fields
@@ -36,11 +37,27 @@ def read(source: Content) -> Stats:
             ),
             notes=tuple(saved.items("notes").all(str).values()),
             estimated=tuple(saved.items("estimated").all(str).values()) if "estimated" in saved else (),
+            cycles=None if saved.is_null("cycles") else _cycles(saved.object("cycles")),
         )
 
 
 def _scalars(kind: type, saved: Fields) -> dict[str, Any]:
     return {f.name: saved.get(f.name, _SCALARS[f.type]) for f in dataclass_fields(kind) if f.type in _SCALARS}
+
+
+def _cycles(saved: Fields) -> dict[str, tuple[LoopTime, ...]]:
+    def loop(fields: Fields) -> LoopTime:
+        texts: dict[str, Any] = {
+            name: None if fields.is_null(name) else fields.get(name, str) for name in ("source", "advice")
+        }
+        time = LoopTime(
+            **_scalars(LoopTime, fields), **texts, share=fields.number("share"), lost=fields.number("lost")
+        )
+        if time.waves < 1 or time.work < 0:
+            raise HotloopError(f"gives loop {time.header} no waves, or less than no work")
+        return time
+
+    return {name: tuple(map(loop, saved.objects(name))) for name in saved}
 
 
 def _kernel(saved: Fields) -> KernelStats:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hotloop.amd.analysis.metrics import FunctionStats, KernelStats
+from hotloop.amd.timing.comparison import compared
+from hotloop.amd.timing.result import LoopTime
 from hotloop.base import content
 from hotloop.base.errors import HotloopError
 from hotloop.base.files import StrPath
 from hotloop.commands.diff import baseline
-from hotloop.commands.stats.job import Stats, measure_content
+from hotloop.commands.stats.job import Stats, measure_content, read
 from hotloop.llvm.experiment.provenance import CompileOptions
 
 _RESOURCES = ("vgpr", "agpr", "sgpr", "scratch_bytes", "lds_bytes", "occupancy")
 _COUNTS = ("instructions", "scratch_ops", "moves", "agpr_reads", "agpr_writes", "waits", "nops")
 METRICS = (*_RESOURCES, *(f"loop_{name}" for name in _COUNTS), *(f"total_{name}" for name in _COUNTS))
+CYCLES = "loop_cycles"  # it is modelled, so `any` leaves it out
 
 # Other names that `fail_on` takes.
 _GROUPS = {
@@ -23,6 +26,7 @@ _GROUPS = {
     "default": ("scratch_bytes", "occupancy", "loop_scratch_ops", "loop_moves"),
     "scratch": ("scratch_bytes", "loop_scratch_ops"),
     "lds": ("lds_bytes",),
+    **dict.fromkeys(("cycles", CYCLES), (CYCLES,)),
     **{name: (f"loop_{name}",) for name in _COUNTS},
 }
 
@@ -41,6 +45,7 @@ class KernelDiff:
     opcodes: Mapping[str, Change]  # those whose total differs
     regressions: tuple[str, ...]  # the metrics of `fail_on` that got worse
     undecided: tuple[str, ...]  # those that could not be compared
+    loops: tuple[LoopTime, LoopTime] | None = None  # whose cycles are compared
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,8 +77,8 @@ def diff(
     a, b = (
         baseline.read(source)
         if source.kind is content.Kind.JSON
-        else measure_content(source, toolchain, options, dynamic_lds)
-        for source in (content.read(before, mcpu), content.read(after, mcpu))
+        else measure_content(source, toolchain, options, dynamic_lds, cycles=True)
+        for source in (read(before, mcpu), read(after, mcpu))
     )
     old, new = ({kernel.name: kernel for kernel in side.kernels} for side in (a, b))
     if len(old) == len(new) == 1:  # a lone kernel may have been renamed
@@ -85,7 +90,9 @@ def diff(
     helpers = {function.name: function for function in a.functions}
     pairs: list[tuple[FunctionStats, FunctionStats]] = [(old[name], new[name]) for name in old if name in new]
     pairs += [(helpers[function.name], function) for function in b.functions if function.name in helpers]
-    kernels = tuple(_compare(x, y, watched, {*a.estimated, *b.estimated}) for x, y in pairs)
+    kernels = tuple(
+        _compare(x, y, watched, {*a.estimated, *b.estimated}, (_times(a, x), _times(b, y))) for x, y in pairs
+    )
     removed = tuple(name for name in old if name not in new)
     return Diff(
         before=a,
@@ -98,19 +105,27 @@ def diff(
     )
 
 
+def _times(side: Stats, function: FunctionStats) -> Sequence[LoopTime] | None:
+    return (side.cycles or {}).get(function.name)
+
+
 def _metrics(names: Iterable[str]) -> set[str]:
     chosen: set[str] = set()
     for name in (part.strip().replace("-", "_") for item in names for part in item.split(",")):
         if name not in METRICS and name not in _GROUPS:
             raise HotloopError(
-                f"unknown metric {name!r}", fix=f"Use default, any, or some of: {', '.join(METRICS)}."
+                f"unknown metric {name!r}", fix=f"Use default, any, cycles, or some of: {', '.join(METRICS)}."
             )
         chosen.update(_GROUPS.get(name, (name,)))
     return chosen
 
 
 def _compare(
-    before: FunctionStats, after: FunctionStats, watched: set[str], estimated: set[str]
+    before: FunctionStats,
+    after: FunctionStats,
+    watched: set[str],
+    estimated: set[str],
+    times: tuple[Sequence[LoopTime] | None, Sequence[LoopTime] | None],
 ) -> KernelDiff:
     names = METRICS if isinstance(before, KernelStats) else METRICS[len(_RESOURCES) :]
     old, new = before.figures(*names), after.figures(*names)
@@ -121,6 +136,13 @@ def _compare(
             undecided.append(name)
         elif b < a if name == "occupancy" else b > a:
             regressions.append(name)
+    pair = compared(times[0] or (), times[1] or ())
+    if isinstance(before, KernelStats):
+        old[CYCLES], new[CYCLES] = (pair.before.cycles_per_trip, pair.cycles) if pair else (None, None)
+        if CYCLES in watched and pair and pair.is_slower:
+            regressions.append(CYCLES)
+        elif CYCLES in watched and not pair and times != ((), ()):
+            undecided.append(CYCLES)
     mfma, opcodes = {}, {}
     if before.total and after.total:
         banks = (
@@ -144,6 +166,7 @@ def _compare(
         opcodes=opcodes,
         regressions=tuple(regressions),
         undecided=tuple(undecided),
+        loops=pair and (pair.before, pair.after),
     )
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from hotloop.commands.diff.job import KernelDiff
 from hotloop.report.html.charts import Bar, bar_chart
 from hotloop.report.html.svg import Figure
+from hotloop.report.text import short
 
 _COMPARED = (
+    "loop_cycles",
     "scratch_bytes",
     "loop_scratch_ops",
     "loop_moves",
@@ -24,4 +26,4 @@ def comparison(kernel: KernelDiff) -> Figure:
             hue, full = "red" if b > a else "blue", max(a, b, 1)
             bars += [Bar(name, {"grey": a}, f"{a:,}", full), Bar("", {hue: b}, f"{b:,}", full)]
     legend = {"grey": "A", "blue": "B", "red": "B, where it is worse"}
-    return bar_chart(bars).figure(f"{kernel.name}, each pair on its own scale.", legend)
+    return bar_chart(bars).figure(f"{short(kernel.name)}, each pair on its own scale.", legend)

@@ -9,6 +9,7 @@ from typing import TypeVar
 from hotloop.commands.lint.result import Finding, Lint, LintedKernel, Verdict
 from hotloop.report import parts
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Table, Verbatim
+from hotloop.report.text import Name, short
 
 Item = TypeVar("Item")
 _FEW = 10
@@ -27,7 +28,7 @@ def of_lint(result: Lint, *, everything: bool) -> Iterator[Part]:
         has_files = len({kernel.file for kernel in ranked}) > 1
         rows = [
             (
-                k.file if has_files else k.name,
+                k.file if has_files else Name(k.name),
                 k.verdict,
                 k.work_items or "-",
                 *map(len, (k.findings, k.undecided, k.warnings, k.needless)),
@@ -69,7 +70,7 @@ def _added(result: Lint, everything: bool) -> Iterator[Part]:
 
 
 def _kernel(kernel: LintedKernel, everything: bool, *, names_file: bool) -> Iterator[Part]:
-    yield Heading(f"{kernel.name} in {kernel.file}" if names_file else kernel.name)
+    yield Heading(f"{short(kernel.name)} in {kernel.file}" if names_file else short(kernel.name))
     group = f", in a work-group of {kernel.work_items} work-items" if kernel.work_items else ""
     if kernel.verdict is Verdict.CLEAN:
         yield Paragraph(f"No path lacks a wait, a wait state or a barrier on {kernel.cpu}{group}.")

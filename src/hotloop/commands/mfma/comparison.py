@@ -15,6 +15,7 @@ from hotloop.llvm.experiment.provenance import CompileOptions, Provenance
 from hotloop.llvm.experiment.round_trip import Rejected
 from hotloop.llvm.ir import inline_asm, llvm_ir
 from hotloop.llvm.mir import mir
+from hotloop.llvm.toolchain import triton_cache
 from hotloop.llvm.toolchain.discovery import Toolchains
 
 
@@ -35,7 +36,7 @@ class Other:
                 self._ir, self._compiled_by = pipeline.subject.module, pipeline.subject.provenance
                 program = assembly.parse(pipeline.run()[0])
         self._cpu = program.cpu
-        self._traffic = traffic.by_function(program)
+        self._traffic = traffic.by_function(program, triton_cache.dynamic_lds(source.name))
 
     def _pipeline(
         self, toolchains: Toolchains, options: CompileOptions, strategy: str | None

@@ -61,7 +61,9 @@ class Laboratory:
                 return Experiment(pinned=chosen, traffic=None, failure=failure.message)
             program = assembly.parse_without_lines(text.decode())
             return Experiment(
-                pinned=chosen, traffic=traffic.by_function(program)[function.name], failure=None
+                pinned=chosen,
+                traffic=traffic.by_function(program, self._pipeline.subject.dynamic_lds)[function.name],
+                failure=None,
             )
 
         return (*self._workers.map(attempt, list(choices)), *failures)

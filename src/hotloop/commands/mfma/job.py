@@ -81,7 +81,8 @@ class _Job:
         self.evidence = evidence
         self.notes = list(evidence.notes)
         self.cpu = processor(evidence.cpu or _FIRST_WITH_TWO_FORMS)
-        self.traffic = traffic.by_function(evidence.program) if evidence.program else {}
+        lds = evidence.pipeline.subject.dynamic_lds if evidence.pipeline else 0
+        self.traffic = traffic.by_function(evidence.program, lds) if evidence.program else {}
         self.attributes = {d.symbol: ir.attributes(d) for d in ir.definitions} if (ir := evidence.ir) else {}
         self.inquiry = evidence.pipeline and stages.Inquiry(evidence.pipeline, self.cpu)
         self.laboratory = None

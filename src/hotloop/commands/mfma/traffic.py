@@ -12,8 +12,8 @@ from hotloop.commands.mfma.result import InlineAsm, Traffic
 from hotloop.llvm.ir.inline_asm import AsmMfma
 
 
-def by_function(program: Program) -> dict[str, Traffic]:
-    kernels, others = metrics.measure(program)
+def by_function(program: Program, dynamic_lds: int) -> dict[str, Traffic]:
+    kernels, others = metrics.measure(program, dynamic_lds)
     return {
         function.name: Traffic(
             mfma=function.total.mfma,

@@ -10,6 +10,7 @@ from typing import Any
 
 from hotloop.amd.analysis.metrics import SCRATCH_OP, LineStats
 from hotloop.amd.isa.processors import processor
+from hotloop.amd.timing.result import LoopTime
 from hotloop.base import cache
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError
@@ -35,21 +36,29 @@ def scan(
     progress: Progress | None = None,
 ) -> Scan:
     """Rank the kernels in a build folder, in one file, or by default in the user's Triton cache."""
+    return ranked(folder, Workers(jobs, progress), toolchain, mcpu, by_cycles=True)
+
+
+def ranked(
+    folder: StrPath | None, workers: Workers, toolchain: str, mcpu: str | None, *, by_cycles: bool
+) -> Scan:
+    """Kernels whose cycles are not modelled come last, in the order of their counts."""
     root = triton_cache.folder() if folder is None else Path(folder)
     if not root.exists():
         raise HotloopError("does not exist", file=root, fix="Give a Triton cache or a build folder.")
     Toolchains(toolchain)
     if mcpu:
         processor(mcpu)
-    reader = _Reader(toolchain, mcpu)
+    reader = _Reader(toolchain, mcpu, by_cycles)
     found = list(groups(root))
     kernels, notes = [], []
     skipped: list[Skipped] = []
-    for files, record in zip(found, Workers(jobs, progress).map(reader.record, found), strict=True):
+    for files, record in zip(found, workers.map(reader.record, found), strict=True):
         for row in record["kernels"]:
             lines = tuple(LineStats(**line) for line in row["lines"])
+            loops = tuple(LoopTime(**loop) for loop in row["loops"])
             again = partial(reader.again, files, row["file"], row.pop("part"))
-            kernels.append(ScannedKernel(**{**row, "lines": lines}, measure=again))
+            kernels.append(ScannedKernel(**{**row, "lines": lines, "loops": loops}, measure=again))
         skipped += (Skipped(*each) for each in record["skipped"])
         notes += record["notes"]
     if not kernels:
@@ -59,19 +68,31 @@ def scan(
             file=root,
             fix=first or "Give a Triton cache, or a folder with assembly, code objects or LLVM IR.",
         )
-    kernels.sort(key=lambda kernel: (-kernel.lost, -kernel.scratch_bytes))
+    kernels.sort(
+        key=lambda kernel: (
+            kernel.lost_share is None,
+            -(kernel.lost_share or 0),
+            -kernel.lost,
+            -kernel.scratch_bytes,
+        )
+    )
     return Scan(folder=str(root), kernels=tuple(kernels), skipped=tuple(skipped), notes=tuple(notes))
 
 
 class _Reader:
-    def __init__(self, toolchain: str, mcpu: str | None) -> None:
-        self._toolchain, self._mcpu = toolchain, mcpu
+    def __init__(self, toolchain: str, mcpu: str | None, cycles: bool) -> None:
+        self._toolchain, self._mcpu, self._cycles = toolchain, mcpu, cycles
 
     def record(self, files: Sequence[Path]) -> dict[str, Any]:
         """What depends on the files alone is kept until they change."""
         try:
             name = cache.key(
-                "scan", cache.code_version(), str(Path.cwd()), stamp(map(str, files)), self._mcpu
+                "scan",
+                cache.code_version(),
+                str(Path.cwd()),
+                stamp(map(str, files)),
+                self._mcpu,
+                self._cycles,
             )
         except OSError:  # Triton, or a build, has just removed one
             return {"kernels": [], "skipped": [], "notes": []}
@@ -86,7 +107,7 @@ class _Reader:
         forms = Forms(files)
         for parts in forms.by_file.values():
             if part < len(parts) and parts[part].name == file:
-                return self._measure(parts[part], forms)
+                return self._measure(parts[part], forms, cycles=False)
         raise HotloopError("changed during the scan", file=file)
 
     def _read(self, forms: Forms) -> tuple[dict[str, Any], bool]:
@@ -97,7 +118,7 @@ class _Reader:
         for parts in forms.by_file.values():
             for index, part in enumerate(parts):
                 try:
-                    stats = self._measure(part, forms)
+                    stats = self._measure(part, forms, cycles=self._cycles)
                     if not all(kernel.in_loops for kernel in stats.kernels):
                         raise HotloopError(
                             next(iter(stats.notes), "has a kernel with no code"), file=part.name
@@ -114,14 +135,14 @@ class _Reader:
         skipped = [(error.file, error.cause) for error in problems]
         return {"kernels": rows, "skipped": skipped, "notes": notes}, is_lasting and not problems
 
-    def _measure(self, part: Content, forms: Forms) -> Stats:
+    def _measure(self, part: Content, forms: Forms, *, cycles: bool) -> Stats:
         lds = forms.metadata.dynamic_lds if forms.metadata else 0
         try:
-            return measure_content(part, self._toolchain, CompileOptions(), lds)
+            return measure_content(part, self._toolchain, CompileOptions(), lds, cycles=cycles)
         except HotloopError:
             if not self._mcpu:
                 raise
-            return measure_content(part, self._toolchain, CompileOptions(mcpu=self._mcpu), lds)
+            return measure_content(part, self._toolchain, CompileOptions(mcpu=self._mcpu), lds, cycles=cycles)
 
 
 def _notes(stats: Stats) -> Iterator[str]:
@@ -132,6 +153,7 @@ def _notes(stats: Stats) -> Iterator[str]:
 
 def _rows(stats: Stats, forms: Forms) -> Iterator[dict[str, Any]]:
     for kernel in stats.kernels:
+        loops = (stats.cycles or {}).get(kernel.name)
         yield {
             "name": kernel.name,
             "file": stats.file,
@@ -141,6 +163,8 @@ def _rows(stats: Stats, forms: Forms) -> Iterator[dict[str, Any]]:
             "recipe": forms.metadata and forms.metadata.recipe,
             **(figures := kernel.figures(*_FIGURES)),
             "lost": _lost(figures),
+            "lost_share": None if loops is None else round(sum(loop.share * loop.lost for loop in loops), 3),
+            "loops": [*map(asdict, loops or ())],
             "lines": sorted(filter(_lost, map(asdict, kernel.lines)), key=_lost, reverse=True),
         }
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from hotloop.amd.analysis.metrics import SCRATCH_OP
-from hotloop.commands.scan.result import Scan
+from collections.abc import Iterator, Mapping
+
+from hotloop.commands.scan.result import ScannedKernel
 from hotloop.report.html.charts import Bar, bar_chart
 from hotloop.report.html.svg import Figure
 
 _MOST_BARS = 25
 
 
-def ranking(scan: Scan) -> Figure:
+def ranking(by_rank: Mapping[int, ScannedKernel]) -> Iterator[Figure]:
     bars = [
-        Bar(f"{rank}. {k.name}", {"red": k.lost - k.loop_moves, "amber": k.loop_moves}, f"{k.lost:,}")
-        for rank, k in enumerate(scan.kernels[:_MOST_BARS], 1)
-        if k.lost
+        Bar(f"{rank}. {kernel.name}", {"red": share, "pale": 1 - share}, f"{share:.0%}")
+        for rank, kernel in by_rank.items()
+        if (share := kernel.lost_share)
     ]
-    return bar_chart(bars).figure("Lost in loops.", {"red": f"scratch ops x {SCRATCH_OP}", "amber": "moves"})
+    if bars:
+        legend = {"red": "lost", "pale": "needed"}
+        yield bar_chart(bars[:_MOST_BARS]).figure("The modelled cycles in each kernel's loops.", legend)

@@ -7,10 +7,12 @@ from functools import partial
 
 from hotloop.amd.analysis.metrics import SCRATCH_OP
 from hotloop.amd.code.program import Program
+from hotloop.amd.timing.result import NOTABLE
 from hotloop.commands.scan import pictures
 from hotloop.commands.scan.result import Scan, ScannedKernel, Skipped
 from hotloop.report import parts
 from hotloop.report.document import Bullets, Heading, Paragraph, Part, Picture
+from hotloop.report.text import Name, short
 
 _DETAILED = 5
 _MOST_LINES = 3
@@ -23,39 +25,57 @@ COLUMNS = {
 
 
 def of_scan(scan: Scan, *, everything: bool) -> Iterator[Part]:
-    losing = [kernel for kernel in scan.kernels if kernel.lost]
-    yield Heading(f"{scan.folder}: {len(losing)} of {len(scan.kernels)} kernels lose work in loops", 1)
-    if losing:
-        yield Picture(lambda: [pictures.ranking(scan)])
+    losing = {rank: kernel for rank, kernel in enumerate(scan.kernels, 1) if _loses(kernel)}
+    yield Heading(f"{scan.folder}: {len(losing)} of {len(scan.kernels)} kernels lose time in loops", 1)
+    yield Picture(lambda: pictures.ranking(losing))
     rows = [
         (
             rank,
-            k.name + " (tuned)" * bool(k.recipe),
+            Name(k.name + (" (tuned)" if k.recipe else "")),
             k.cpu,
-            k.lost,
+            None if k.lost_share is None else f"{k.lost_share:.0%}",
+            k.hottest.cycles_per_trip if k.hottest else None if k.lost_share is None else "-",
             *(getattr(k, name) for name in COLUMNS),
-            k.loop_instructions,
             k.occupancy,
         )
         for rank, k in enumerate(scan.kernels, 1)
     ]
-    headers = ("#", "kernel", "target", "lost", *COLUMNS.values(), "loop\ninstrs", "occ.")
+    headers = ("#", "kernel", "target", "lost", "cycles\na trip", *COLUMNS.values(), "occ.")
     yield from parts.table(headers, rows, (1, 2), everything)
-    for rank, kernel in enumerate(losing[: None if everything else _DETAILED], 1):
-        yield Heading(f"{rank}. {kernel.name}" + f" ({kernel.options})" * bool(kernel.options), 3)
-        lines = [
-            f"{at.file}:{at.line}: {at.loop_scratch_ops:,} scratch ops, {at.loop_moves:,} moves"
-            for at in kernel.lines[:_MOST_LINES]
-        ]
-        yield Bullets([kernel.ir or f"{kernel.file}, which has no IR beside it", *lines])
-        if rank <= _DETAILED:
-            yield parts.annotated(kernel.name, kernel.name, partial(_program, kernel), kernel.file, rank == 1)
+    for place, (rank, kernel) in enumerate([*losing.items()][: None if everything else _DETAILED]):
+        yield Heading(f"{rank}. {short(kernel.name)}" + (f" ({kernel.options})" if kernel.options else ""), 3)
+        yield Bullets([kernel.ir or f"{kernel.file}, which has no IR beside it", *_causes(kernel)])
+        if place < _DETAILED:
+            yield parts.annotated(kernel.name, kernel.name, partial(_program, kernel), kernel.file, not place)
     yield from skipped("Skipped", scan.skipped, everything)
     yield from parts.notes(scan.notes[: None if everything else _MOST_SKIPPED])
-    yield Paragraph(
-        f"Lost counts a loop's moves once and its scratch ops {SCRATCH_OP} times. {parts.STATIC}"
-        + " `hotloop tune` takes a kernel's IR, or this whole folder." * bool(losing)
-    )
+    sentences = [
+        "Lost is the share of the loops' cycles beyond what the busiest unit needs for useful work.",
+        "The cycles are those of the hottest loop.",
+    ]
+    if any(kernel.lost_share is None for kernel in scan.kernels):
+        sentences.append(
+            "Kernels whose target has no timing table come last, by their scratch ops and moves."
+        )
+    if losing:
+        sentences.append(
+            "`hotloop cycles` explains a kernel, and `hotloop tune` takes its IR or this whole folder."
+        )
+    yield Paragraph(" ".join([*sentences, parts.MODELLED]))
+
+
+def _loses(kernel: ScannedKernel) -> bool:
+    if kernel.lost_share is None:
+        return kernel.lost >= max(NOTABLE * kernel.loop_instructions, SCRATCH_OP)
+    return kernel.lost_share >= NOTABLE
+
+
+def _causes(kernel: ScannedKernel) -> Iterator[str]:
+    if kernel.hottest and kernel.hottest.advice:
+        yield kernel.hottest.advice
+    for at in kernel.lines[:_MOST_LINES]:
+        if at.loop_scratch_ops or at.loop_moves >= SCRATCH_OP:
+            yield f"{at.file}:{at.line}: {at.loop_scratch_ops:,} scratch ops, {at.loop_moves:,} moves"
 
 
 def _program(kernel: ScannedKernel) -> Program | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from hotloop.amd.analysis.metrics import LineStats
+from hotloop.amd.timing.result import LoopTime
 from hotloop.commands.stats.job import Stats
 
 
@@ -18,6 +19,8 @@ class ScannedKernel:
     options: str | None  # Triton's
     recipe: str | None  # that `use_recipes` applied to it
     lost: int  # in its loops, counted in moves
+    lost_share: float | None  # of the modelled cycles in its loops; None if it has no model
+    loops: tuple[LoopTime, ...]
     loop_scratch_ops: int
     loop_moves: int
     loop_instructions: int
@@ -28,6 +31,10 @@ class ScannedKernel:
     occupancy: int
     lines: tuple[LineStats, ...]  # those that lose anything in loops, the worst first
     measure: Callable[[], Stats] = field(repr=False, compare=False)  # not public
+
+    @property
+    def hottest(self) -> LoopTime | None:
+        return max(self.loops, key=lambda loop: loop.share, default=None)
 
 
 @dataclass(frozen=True, slots=True)

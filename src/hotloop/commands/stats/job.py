@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from hotloop.amd.analysis.metrics import FunctionStats, KernelStats, measure
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa.processors import processor, without_features
+from hotloop.amd.timing.facts import TIMED
+from hotloop.amd.timing.result import LoopTime
 from hotloop.base import content
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath
 from hotloop.llvm.experiment import machine_code
 from hotloop.llvm.experiment.provenance import CompileOptions, Provenance
+from hotloop.llvm.toolchain import triton_cache
+from hotloop.llvm.toolchain.triton_cache import Metadata
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +29,7 @@ class Stats:
     functions: tuple[FunctionStats, ...]  # those that are not kernels
     notes: tuple[str, ...]
     estimated: tuple[str, ...] = ()  # the kernels' resources that a listing does not state
+    cycles: Mapping[str, tuple[LoopTime, ...]] | None = None  # if asked for, of each kernel that has a model
     program: Program | None = field(default=None, repr=False, compare=False)  # not public
 
 
@@ -37,13 +42,24 @@ def stats(
     fp_fusion: bool | None = None,
     respell: bool = False,
     dynamic_lds: int = 0,
+    cycles: bool = False,
 ) -> Stats:
-    """Measure assembly, a code object, or LLVM IR as its own compiler builds it."""
+    """Measure assembly, a code object, or LLVM IR as its own compiler builds it.
+
+    `file` may be an entry of Triton's cache. `cycles` adds each loop's modelled time.
+    """
     options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
-    return measure_content(content.read(file, mcpu), toolchain, options, dynamic_lds)
+    return measure_content(read(file, mcpu), toolchain, options, dynamic_lds, cycles=cycles)
 
 
-def measure_content(source: Content, toolchain: str, options: CompileOptions, dynamic_lds: int) -> Stats:
+def read(file: StrPath, mcpu: str | None) -> Content:
+    return content.read(triton_cache.code_of(file), mcpu)
+
+
+def measure_content(
+    source: Content, toolchain: str, options: CompileOptions, dynamic_lds: int, *, cycles: bool
+) -> Stats:
+    """With no `dynamic_lds`, it is that of Triton's JSON file beside the source."""
     if options.mcpu:
         processor(without_features(options.mcpu))
     if dynamic_lds < 0:
@@ -51,22 +67,30 @@ def measure_content(source: Content, toolchain: str, options: CompileOptions, dy
     if toolchain != "auto":
         _check_toolchain_name(toolchain)
     program, provenance = machine_code.of_any(source, toolchain, options)
+    made = triton_cache.beside(source.name)
+    known_lds = dynamic_lds or (made.dynamic_lds if made else None)
     with about(source.name):
-        kernels, functions = measure(program, dynamic_lds)
+        kernels, functions = measure(program, known_lds or 0)
+        times = _times(program, made, known_lds) if cycles else None
     return Stats(
         file=source.name,
         cpu=program.cpu,
         compiled_by=provenance,
         kernels=tuple(replace(each, in_loops=None) if each._unfollowed else each for each in kernels),
         functions=tuple(replace(each, in_loops=None) if each._unfollowed else each for each in functions),
-        notes=tuple(_notes(program, kernels, functions, options)),
+        notes=tuple(_notes(program, kernels, functions, options, known_lds)),
+        cycles=times,
         estimated=program.estimated,
         program=program,
     )
 
 
 def _notes(
-    program: Program, kernels: Sequence[KernelStats], others: Sequence[FunctionStats], options: CompileOptions
+    program: Program,
+    kernels: Sequence[KernelStats],
+    others: Sequence[FunctionStats],
+    options: CompileOptions,
+    dynamic_lds: int | None,
 ) -> Iterator[str]:
     cpu = processor(program.cpu)
     if not program.functions:
@@ -82,6 +106,20 @@ def _notes(
         yield f"These unknown opcodes were classed by their names: {', '.join(program.unlisted)}."
     for each in (each for each in kernels if each.lds_bytes > cpu.lds_bytes):
         yield f"{each.name} cannot launch: a work-group has at most {cpu.lds_bytes} bytes of LDS."
+    for each in kernels if dynamic_lds is None and not program.estimated else ():
+        uses_lds = any(name.startswith(("ds_read", "ds_write")) for name in each.opcodes or ())
+        if uses_lds and not each.lds_bytes and each.occupancy > 1:
+            yield f"{each.name} asks for LDS at launch, which may lower its occupancy. Give --dynamic-lds."
+
+
+def _times(
+    program: Program, made: Metadata | None, dynamic_lds: int | None
+) -> dict[str, tuple[LoopTime, ...]]:
+    if program.cpu not in TIMED:
+        return {}
+    from hotloop.amd.timing.kernel import Launched, loop_times  # NumPy and Numba are slow to load
+
+    return loop_times(program, Launched(made.shape if made else None, dynamic_lds))
 
 
 def _check_toolchain_name(spec: str) -> None:

@@ -8,6 +8,7 @@ from hotloop.amd.analysis.metrics import Counts, FunctionStats, KernelStats
 from hotloop.commands.stats.job import Stats
 from hotloop.report import parts
 from hotloop.report.document import Heading, Paragraph, Part, Table
+from hotloop.report.text import short
 
 _ROWS = {
     "instructions": "instructions",
@@ -30,11 +31,14 @@ def of_stats(stats: Stats, *, everything: bool) -> Iterator[Part]:
     yield from parts.notes(stats.notes)
     for function in (*stats.kernels, *stats.functions):
         if isinstance(function, KernelStats):
-            yield from (Heading(function.name), Paragraph(_resources(function)))
+            yield from (Heading(short(function.name)), Paragraph(_resources(function)))
         else:
-            yield Heading(f"{function.name} (not a kernel)")
+            yield Heading(f"{short(function.name)} (not a kernel)")
         if function.total:
             yield from _counts(function, function.total, everything)
+        if times := (stats.cycles or {}).get(function.name):
+            rows = [(parts.loop_name(t), t.cycles_per_trip, f"{t.lost:.0%}", f"{t.share:.0%}") for t in times]
+            yield Table(("loop", "modelled\ncycles a trip", "lost", "share\nof time"), rows)
         if lines := function.lines[: None if everything else _MOST_LINES]:
             yield Table(
                 ("source line", "loop scratch ops", "loop moves", "all scratch ops", "all moves"),
@@ -53,7 +57,7 @@ def _resources(kernel: KernelStats) -> str:
     return (
         f"{kernel.vgpr} VGPRs, {kernel.agpr} AGPRs, {kernel.sgpr} SGPRs, "
         f"{kernel.scratch_bytes:,} bytes of scratch{stack}, {kernel.lds_bytes:,} bytes of LDS. "
-        f"Occupancy {kernel.occupancy}, limited by {' and '.join(kernel.occupancy_limited_by)}."
+        + parts.occupancy(kernel.occupancy, kernel.occupancy_limited_by)
     )
 
 

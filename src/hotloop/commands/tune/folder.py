@@ -13,10 +13,10 @@ from typing import Any
 from hotloop.base import cache, content
 from hotloop.base.errors import HotloopError
 from hotloop.base.files import StrPath, require_folder
-from hotloop.base.workers import Progress, cores
-from hotloop.commands.scan.job import scan
+from hotloop.base.workers import Progress, Workers, cores, rare_garbage_collection
+from hotloop.commands.scan.job import ranked
 from hotloop.commands.scan.result import ScannedKernel, Skipped
-from hotloop.commands.tune.job import rare_garbage_collection, tune
+from hotloop.commands.tune.job import tune
 from hotloop.commands.tune.recipe import code_digest
 from hotloop.commands.tune.result import Interrupted, Tuning
 from hotloop.llvm.toolchain import triton_cache
@@ -59,7 +59,7 @@ def tune_folder(
     if top is not None and top < 1:
         raise HotloopError(f"top cannot be {top}", fix="Give 1 or more.")
     require_folder(Path(out), "--out")
-    found = scan(folder, jobs=jobs, toolchain=toolchain, mcpu=mcpu)
+    found = ranked(folder, Workers(jobs), toolchain, mcpu, by_cycles=False)
     results = Path(out).resolve()
     inputs = [k for k in found.kernels if k.ir or not Path(k.file).resolve().is_relative_to(results)]
     wasteful = [kernel for kernel in inputs if kernel.lost or kernel.scratch_bytes]

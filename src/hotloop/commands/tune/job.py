@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from hotloop.amd.code import assembly
+from hotloop.amd.timing.facts import TIMED, checked_latency
+from hotloop.amd.timing.result import LoopTime
 from hotloop.base import content
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath, several
-from hotloop.base.workers import Progress, cores
+from hotloop.base.workers import Progress, cores, rare_garbage_collection
 from hotloop.commands.tune import ranking, recipe
 from hotloop.commands.tune.builder import Builder
 from hotloop.commands.tune.output import ALTERNATIVES, OutputFolder
@@ -42,6 +43,7 @@ def tune(
     scheduler: str | None = None,
     timeout: float | None = None,
     min_occupancy: int | None = None,
+    latency: int | None = None,
     toolchain: str = "auto",
     mcpu: str | None = None,
     stage: str | None = None,
@@ -52,7 +54,7 @@ def tune(
     """Search for a better build of the LLVM IR in `file`, and write it to the folder `out`, if given.
 
     `file` may be an entry of Triton's cache. Every build that is offered gives the direct compile's bits on
-    the launch files in `check`.
+    the launch files in `check`. `latency` is that of memory, for the modelled cycles.
     """
     limits = Limits(
         budget=budget,
@@ -61,6 +63,7 @@ def tune(
         timeout=timeout,
         min_occupancy=min_occupancy,
     )
+    checked_latency(latency)
     file = triton_cache.ir_of(file)
     source = content.read(file, mcpu)
     folder = None if out is None else OutputFolder(Path(out), keep=[file])
@@ -93,7 +96,18 @@ def tune(
     tuning = replace(tuning, notes=tuple(notes))
     if tuning.interrupted:
         raise Interrupted(tuning)
-    return tuning
+    return _timed(tuning, subject.dynamic_lds, latency) if tuning.cpu in TIMED else tuning
+
+
+def _timed(tuning: Tuning, dynamic_lds: int, latency: int | None) -> Tuning:
+    from hotloop.amd.timing.kernel import Launched, loop_times  # NumPy and Numba are slow to load
+
+    @cache
+    def times(text: str) -> dict[str, tuple[LoopTime, ...]]:
+        return loop_times(assembly.parse(text), Launched(None, dynamic_lds or None), latency)
+
+    best, direct = (replace(build, cycles=times(build.assembly)) for build in (tuning.best, tuning.direct))
+    return replace(tuning, best=best, direct=direct)
 
 
 def _conclude(search: Search, packager: Packager) -> Tuning:
@@ -171,14 +185,3 @@ def _write(folder: OutputFolder, tuning: Tuning) -> tuple[str, ...]:
     }
     builds |= {f"alternative-{number}": build for number, build in enumerate(tuning.alternatives, 1)}
     return folder.write(builds, remove_others=True)
-
-
-@contextmanager
-def rare_garbage_collection() -> Iterator[None]:
-    """MIR is many small objects and few cycles. At the usual rate, collecting takes a fifth of our time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(max(usual[0], 200_000) if usual[0] else 0, *usual[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)

@@ -7,10 +7,12 @@ from functools import cache, partial
 from pathlib import Path
 
 from hotloop.amd.code import assembly
+from hotloop.amd.timing.comparison import compared
 from hotloop.commands.tune import pictures
 from hotloop.commands.tune.result import Tuning
 from hotloop.report import parts
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
+from hotloop.report.text import short
 
 _COLUMNS = {
     "scratch_bytes": "scratch\nbytes",
@@ -34,6 +36,7 @@ def of_tuning(tuning: Tuning) -> Iterator[Part]:
         yield Paragraph(INTERRUPTED, warning=True)
     yield from (Paragraph(hazard, warning=True) for hazard in tuning.hazards)
     yield from _figures(tuning)
+    yield from _cycles(tuning)
     yield Picture(lambda: pictures.candidates([tuning]))
     yield from _changes(tuning)
     yield from _code(tuning)
@@ -50,7 +53,17 @@ def of_tuning(tuning: Tuning) -> Iterator[Part]:
             + (f"; other builds are in {Path(others[0]).parent}." if others else ".")
         )
     yield from _checks(tuning)
-    yield Paragraph(parts.STATIC)
+    yield Paragraph(parts.MODELLED if tuning.best.cycles else parts.STATIC)
+
+
+def _cycles(tuning: Tuning) -> Iterator[Part]:
+    for name, after in tuning.best.cycles.items() if tuning.best.changes else ():
+        if pair := compared(tuning.direct.cycles.get(name, ()), after):
+            yield Paragraph(
+                f"A trip round {parts.loop_name(pair.after)} takes {pair.before.cycles_per_trip:,} modelled "
+                f"cycles in the direct compile, and {pair.cycles:,} in the best build.",
+                warning=pair.is_slower,
+            )
 
 
 def _changes(tuning: Tuning) -> Iterator[Part]:
@@ -121,6 +134,6 @@ def _figures(tuning: Tuning) -> Iterator[Part]:
             if function.name == name
         ]
         if len(name) > len("settings only"):
-            yield Heading(name, 3)
+            yield Heading(short(name), 3)
             name = ""
         yield Table((name, *_COLUMNS.values()), rows)

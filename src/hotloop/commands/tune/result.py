@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from hotloop.amd.timing.result import LoopTime
 from hotloop.commands.tune.ranking import Figures
 from hotloop.llvm.experiment.provenance import Provenance
 
@@ -35,6 +36,9 @@ class Build:
     functions: tuple[Figures, ...]  # the kernels first
     changes: tuple[str, ...]  # in words; none for the direct compile
     stock_options: str | None  # what to paste, if the user's own compiler can make this build
+    cycles: Mapping[str, tuple[LoopTime, ...]] = field(
+        default_factory=dict
+    )  # of `best` and `direct`, by kernel
     assembly: str = field(repr=False)
     code_object: bytes = field(repr=False)
     recipe: str = field(repr=False)  # JSON

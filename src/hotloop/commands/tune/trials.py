@@ -50,6 +50,7 @@ class Trials:
             subject.content.sha256,
             subject.module.text,
             subject.cpu,
+            subject.dynamic_lds,
             subject.provenance.fp_fusion,
             builder.min_occupancy,
         )

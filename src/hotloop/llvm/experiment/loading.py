@@ -10,7 +10,6 @@ from typing import NamedTuple
 from hotloop.amd.code.kernel import Kernel, Shape
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa.processors import without_features
-from hotloop.amd.isa.registers import LANES
 from hotloop.base import content
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError, Undecided
@@ -30,7 +29,7 @@ class Loaded(NamedTuple):
 
     @property
     def shape(self) -> Shape | None:
-        return (self.triton.warps * LANES, 1, 1) if self.triton and self.triton.warps else None
+        return self.triton.shape if self.triton else None
 
     @property
     def dynamic_lds(self) -> int | None:

@@ -37,6 +37,7 @@ class Subject:
     cpu: str
     toolchain: Toolchain
     provenance: Provenance
+    dynamic_lds: int = 0  # that Triton asks for at launch
 
     def job(self, action: Action, text: str, options: tuple[str, ...] = ()) -> Job:
         return Job(action, text.encode(), self.cpu, options, self.provenance.fp_fusion)
@@ -120,6 +121,7 @@ def load(content: Content, toolchains: Toolchains, options: CompileOptions) -> S
             cpu=cpu,
             toolchain=choice.toolchain,
             provenance=provenance,
+            dynamic_lds=made.dynamic_lds if made else 0,
         )
         if stage == "after-o3":
             return subject

@@ -26,7 +26,7 @@ class Metadata:
     version: str  # of Triton
     fp_fusion: bool
     dynamic_lds: int
-    warps: int  # 0 if it does not say
+    shape: tuple[int, int, int] | None  # of a work-group
     options: str  # those that tell the builds of one kernel apart
     recipe: str | None  # that was applied
 
@@ -50,13 +50,18 @@ def beside(file: StrPath) -> Metadata | None:
             version=fields.get("triton_version", str),
             fp_fusion=fields.get("enable_fp_fusion", bool),
             dynamic_lds=max(fields.get("shared", int), 0),
-            warps=min(max(fields.get("num_warps", int, 0), 0), 16),
+            shape=(64 * min(warps, 16), 1, 1) if (warps := fields.get("num_warps", int, 0)) > 0 else None,
             options=" ".join(f"{name}={value}" for name in _OPTIONS if (value := fields.get(name, int, 0)))
             + " enable_fp_fusion=False" * (not fields.get("enable_fp_fusion", bool)),
             recipe=fields.get(APPLIED, str, "") or None,
         )
     except (HotloopError, OSError):
         return None
+
+
+def dynamic_lds(file: StrPath) -> int:
+    made = beside(file)
+    return made.dynamic_lds if made else 0
 
 
 def stock_assembly(file: StrPath) -> str | None:
@@ -73,6 +78,15 @@ def is_entry(path: StrPath) -> bool:
     """Whether it is a folder with the IR of one kernel, and no other."""
     found = [file for files in below(path) for file in files if file.suffix == IR]
     return len(found) == 1 and found[0].parent == Path(path)
+
+
+def code_of(path: StrPath) -> StrPath:
+    """An entry's kernel in the form that is closest to what runs. A file stays as it is."""
+    if (ir := ir_of(path)) is path:
+        return path
+    return next(
+        file for suffix in (ASSEMBLY, CODE_OBJECT, IR) if (file := Path(ir).with_suffix(suffix)).is_file()
+    )
 
 
 def ir_of(path: StrPath) -> StrPath:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from hotloop.amd.code.program import Program
 from hotloop.amd.emulate.decoder import Decoder, Family
 from hotloop.amd.emulate.faults import Unsupported
-from hotloop.amd.emulate.op import Op
+from hotloop.amd.emulate.op import Op, Step
 from hotloop.amd.emulate.semantics import (
     control,
     conversions,
@@ -31,6 +31,12 @@ FAMILIES: dict[str, Family] = {
 
 def decode(instruction: Instruction, program: Program) -> Op:
     decoder = Decoder(instruction, program)
+    return decoder.finish(behaviour(decoder))
+
+
+def behaviour(decoder: Decoder) -> Step:
     if decoder.name not in FAMILIES:
         raise Unsupported
-    return decoder.finish(FAMILIES[decoder.name](decoder))
+    step = FAMILIES[decoder.name](decoder)
+    decoder.require_all_used()
+    return step
