@@ -53,9 +53,7 @@ def stats(file: str, everything: bool, html: str | None, as_json: bool, **option
 @click.argument("file", type=click.Path(), required=False)
 @click.option("--kernel", multiple=True, metavar="NAME", help="Model only this kernel. It may be repeated.")
 @click.option("--asm", "assembly", is_flag=True, help="Print each loop's assembly with its cycles beside it.")
-@click.option(
-    "--all", "everything", is_flag=True, help="Explain every kernel, loop and stall, not the first few."
-)
+@click.option("--all", "everything", is_flag=True, help="Explain every kernel and loop, not the first few.")
 @latency_option
 @click.option(
     "--trace",

@@ -49,6 +49,10 @@ class Adviser:
             if (gain := round(saved / trip, 3)) >= _LEAST_GAIN:
                 source, step, where = self._place(steps, weights)
                 found.append(Advice(kind=kind, gain=gain, source=source, message=say(step, where)))
+        if any(
+            each.kind in ("strided-access", "spill") for each in found
+        ):  # that is the traffic to cut first
+            found = [each for each in found if each.kind != "traffic"]
         if next_wave and next_wave.is_near:
             more = replace(workload, groups=next_wave.groups).run(latency).cycles
             if (gain := round((now - more * workload.groups / next_wave.groups) / trip, 3)) >= _LEAST_GAIN:
@@ -86,7 +90,7 @@ class Adviser:
             overlap = self._counted(vector, _INTERLEAVE + (_PACKED if packed.any() else ""))
             yield _Idea("overlap", vector, times, changes.interleaved, overlap, keeps_bounds=True)
         bounds = self._workload.bounds(self._latency, self._workload.shares > 0)
-        if bounds["memory"] == max(bounds.values()) and not changes.scattered.any():
+        if bounds["memory"] == max(bounds.values()):
             steps = changes.of_kind(Kind.MEMORY) & ~changes.spills
             yield _Idea("traffic", steps, ops["misses"].sum(axis=1), changes.less_traffic, _traffic)
 
@@ -139,10 +143,16 @@ class Adviser:
         each, traffic = self._workload.steps[step].instruction, self._workload.steps[step].traffic
         assert traffic
         width, size = width_of(each), self._workload.facts.line_bytes
-        apart = f", {traffic.gap:,} bytes apart" if traffic.gap > width else ""
+        apart = (
+            "apart by an argument or a loaded index" if traffic.is_guessed else f"{traffic.gap:,} bytes apart"
+        )
+        shape = (
+            f"is strided: its lanes move {width} bytes each, {apart},"
+            if traffic.gap > width
+            else "has short rows,"
+        )
         return (
-            f"The access at {where} {'is strided' if apart else 'has short rows'}: its lanes move {width} "
-            f"bytes each{apart}, and use {traffic.wanted / traffic.lines:.0f} bytes of each of "
+            f"The access at {where} {shape} so it uses {traffic.wanted / traffic.lines:.0f} bytes of each of "
             f"{traffic.lines:.0f} cache lines of {size}. Let neighbouring lanes take neighbouring elements, "
             f"in rows of at least {size} bytes."
         )

@@ -27,7 +27,8 @@ class Traffic(NamedTuple):
     lines: float
     misses: Array  # in each trip of the pattern
     is_coalesced: bool  # each quad of lanes has one address, or four words that lie side by side
-    gap: int = 0  # the usual bytes from one lane's address to the next one's, if that is no guess
+    gap: int = 0  # the usual bytes from one lane's address to the next one's
+    is_guessed: bool = False  # stand-ins decide that
 
 
 def width_of(each: Instruction) -> int:
@@ -109,5 +110,6 @@ def _described(each: Instruction, touch: Touch, lines: Array, misses: Array) -> 
         lines=distinct(lines),
         misses=misses,
         is_coalesced=bool((quads < 4 * _QUAD).all()),
-        gap=0 if touch.is_guessed else abs(int(np.median(gaps))),
+        gap=int(np.median(abs(gaps))),
+        is_guessed=touch.is_guessed,
     )

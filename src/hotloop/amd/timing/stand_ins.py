@@ -156,7 +156,11 @@ class Machine:
             words = [values[number].astype(np.int64) for number in range(span.first, span.first + span.size)]
             if "buffer" in each.name and not span.is_scalar:
                 addresses += words[-1] if "offen" in each.effects.modifiers else 0
-                addresses += words[0] << 7 if "idxen" in each.effects.modifiers else 0
+                if (
+                    "idxen" in each.effects.modifiers
+                ):  # the resource comes next, with the stride in its word 1
+                    resource = registers.span(each.operands[min(index + 1, len(each.operands) - 1)]) or span
+                    addresses += words[0] * (values[resource.first + 1] >> 16 & 0x3FFF)
                 active = active & (words[-1] < _OUT_OF_RANGE)
             else:
                 addresses += words[0] | (words[1] & 0xFFFF) << 32 if span.size > 1 else words[0]

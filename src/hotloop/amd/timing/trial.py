@@ -1,9 +1,9 @@
 """A trial run of one work-group, which finds each loop's path, its waves and the addresses in it.
 
-Every block runs once, in order, and every loop twice, so that it shows how its addresses move. A wave follows a
-branch whose outcome is certain, such as one on the wave's own number. Otherwise it is sent both ways, and where
-ways meet it keeps the one with more work. It is also sent along a way that it cannot take, with the lowest rank,
-so that a loop which no wave reaches on stand-ins is still tried.
+Every block runs once, in order, and every loop twice, so that it shows how its addresses move. A wave follows
+a branch whose outcome is certain, such as one on the wave's own number. Otherwise it is sent both ways, and
+where ways meet it keeps the one with more work. It is also sent along a way that it cannot take, with the
+lowest rank, so that a loop which no wave reaches on stand-ins is still tried.
 """
 
 from __future__ import annotations

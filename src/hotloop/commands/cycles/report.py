@@ -13,6 +13,7 @@ from hotloop.report.text import Name, short
 
 _FEW_KERNELS, _FEW_LOOPS, _FEW_STALLS = 3, 3, 8
 _LEAST_SHARE = 0.05  # of the kernel's time, for a loop to get more than a row
+_LEAST_STALL = 0.005  # of a trip, for a row of its own
 _MOST_DRAWN = 12
 _FITS = 0.03
 
@@ -90,11 +91,12 @@ def _kernel(
     hot = [loop for rank, loop in enumerate(loops) if not rank or loop.share >= _LEAST_SHARE]
     for loop in loops if everything else hot[:_FEW_LOOPS]:
         yield Heading(f"Loop at {parts.loop_name(loop)}" if loop.depth else "The whole kernel", 3)
-        yield from _loop(loop, kernel.latency, everything)
-        if assembly:
-            yield Picture(tuple, Code([*_listing(loop)]))  # a page has it beside the timeline
+        yield from _answer(loop, kernel.latency)
         if paths is not None and loop in hot:
             yield Picture(partial(_draw, loop, kernel.file, paths, loop is hot[0]))
+        yield from _tables(loop, everything)
+        if assembly:
+            yield Picture(tuple, Code([*_listing(loop)]))  # a page has it below the timeline
     if kernel.assumptions:
         yield from (Heading("Assumed", 3), Bullets(kernel.assumptions))
 
@@ -122,7 +124,7 @@ def _residency(kernel: KernelCycles) -> str:
     return " ".join(filter(None, [*sentences, kernel.next_wave]))
 
 
-def _loop(loop: LoopCycles, latency: int, everything: bool) -> Iterator[Part]:
+def _answer(loop: LoopCycles, latency: int) -> Iterator[Part]:
     least, most = loop.range
     sentences = [
         f"A trip takes {loop.cycles_per_trip:,} modelled cycles"
@@ -142,12 +144,16 @@ def _loop(loop: LoopCycles, latency: int, everything: bool) -> Iterator[Part]:
         yield Bullets([f"Save about {each.gain:.0%}: {each.message}" for each in loop.advice])
     else:
         yield Paragraph("No single change that the model knows would gain much.")
+
+
+def _tables(loop: LoopCycles, everything: bool) -> Iterator[Part]:
     bounds = sorted(((cycles, unit) for unit, cycles in loop.bounds.items() if cycles), reverse=True)
     yield Table(
         ("lower bound from", "cycles", "of a trip"),
         [(UNITS[unit], cycles, f"{cycles / loop.cycles_per_trip:.0%}") for cycles, unit in bounds],
     )
-    shown = loop.stalls[: None if everything else _FEW_STALLS]
+    notable = [each for each in loop.stalls if each.cycles >= _LEAST_STALL * loop.cycles_per_trip]
+    shown = notable[: None if everything else _FEW_STALLS]
     spent = [
         ("issuing", "", "", loop.issuing),
         *((_words(s), _place(s), _opcode(s), round(s.cycles)) for s in shown),
