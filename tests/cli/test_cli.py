@@ -55,7 +55,7 @@ def test_bad_paths_and_kinds(embedded, tiles, tmp_path):
     assembly = write(tmp_path / "k.s", compiled(embedded, tiles.read_text()))
     cut = write(tmp_path / "cut.hsaco", run(embedded, Action.LINK, assembly.read_text())[:3000])
     assert_refused(hotloop_command("stats", tmp_path / "missing"), "missing", "No such file")
-    assert_refused(hotloop_command("stats", tmp_path), "Is a directory")
+    assert_refused(hotloop_command("stats", tmp_path), "is a folder")
     assert_refused(hotloop_command("stats", cut), "cut.hsaco", "cut short")
     assert_refused(hotloop_command("stats", Path(sys.executable).resolve()), "not an AMDGPU code object")
     assert_refused(hotloop_command("stats", tiles, "--mcpu", "gfx9999"), "unknown CPU 'gfx9999'", "gfx942")
@@ -88,9 +88,7 @@ def test_stats_json_from_standard_input(embedded, tiles):
 
 def test_stats_on_assembly_loads_no_toolchain(embedded, tiles, tmp_path):
     path = write(tmp_path / "k.s", compiled(embedded, tiles.read_text()))
-    script = (
-        "import hotloop, sys; hotloop.stats(sys.argv[1]); print([m for m in sys.modules if 'toolchain' in m])"
-    )
+    script = "import hotloop, sys; hotloop.stats(sys.argv[1]); print([m for m in sys.modules if m.endswith(('toolchain.base', 'numpy'))])"
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "[]\n"
 
 

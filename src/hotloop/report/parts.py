@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hotloop.amd.code.program import Program
-from hotloop.amd.timing.result import LoopCycles, LoopTime
+from hotloop.amd.timing.times import LoopTime
 from hotloop.llvm.experiment.provenance import Provenance
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
+
+if TYPE_CHECKING:
+    from hotloop.amd.timing.result import LoopCycles
 
 STATIC = "These are static counts. Nothing was timed."
 MODELLED = "Counts are static and cycles are modelled. Nothing was timed."

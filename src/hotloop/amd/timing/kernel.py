@@ -23,8 +23,9 @@ from hotloop.amd.timing.facts import SIMDS, TIMED
 from hotloop.amd.timing.loop import ASSUMED_TRIPS, LoopModel
 from hotloop.amd.timing.model import Member, Workload
 from hotloop.amd.timing.residency import residency
-from hotloop.amd.timing.result import NOTABLE, KernelCycles, LoopTime
+from hotloop.amd.timing.result import KernelCycles
 from hotloop.amd.timing.steps import Steps
+from hotloop.amd.timing.times import NOTABLE, LoopTime
 from hotloop.amd.timing.trial import Trial, Visit
 from hotloop.base.errors import Undecided
 from hotloop.base.loops import Loop, innermost

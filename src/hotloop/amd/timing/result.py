@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-NOTABLE = 0.1  # a smaller share of a trip than this is within the model's error
 UNITS = {
     "matrix": "matrix pipe",
     "vector": "vector unit",
@@ -120,18 +119,3 @@ class KernelCycles:
     loops: tuple[LoopCycles, ...]
     body: LoopCycles | None  # if it has no loop
     assumptions: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LoopTime:
-    """The little that `scan`, `diff` and a baseline need."""
-
-    header: str
-    source: str | None
-    depth: int
-    share: float
-    cycles_per_trip: int
-    lost: float
-    waves: int  # on the compute unit, each of which makes a trip in that time
-    work: int  # of a trip: its MFMAs' multiplications, or else the bytes of its global accesses
-    advice: str | None  # the best

@@ -6,7 +6,7 @@ from dataclasses import fields as dataclass_fields
 from typing import Any
 
 from hotloop.amd.analysis.metrics import Counts, FunctionStats, KernelStats, LineStats, LoopStats
-from hotloop.amd.timing.result import LoopTime
+from hotloop.amd.timing.times import LoopTime
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.fields import SCHEMA, Fields

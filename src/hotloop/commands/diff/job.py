@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hotloop.amd.analysis.metrics import FunctionStats, KernelStats
-from hotloop.amd.timing.comparison import compared
-from hotloop.amd.timing.result import LoopTime
+from hotloop.amd.timing.times import LoopTime, compared
 from hotloop.base import content
 from hotloop.base.errors import HotloopError
 from hotloop.base.files import StrPath

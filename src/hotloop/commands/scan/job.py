@@ -10,7 +10,7 @@ from typing import Any
 
 from hotloop.amd.analysis.metrics import SCRATCH_OP, LineStats
 from hotloop.amd.isa.processors import processor
-from hotloop.amd.timing.result import LoopTime
+from hotloop.amd.timing.times import LoopTime
 from hotloop.base import cache
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError

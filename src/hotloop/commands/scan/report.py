@@ -7,7 +7,7 @@ from functools import partial
 
 from hotloop.amd.analysis.metrics import SCRATCH_OP
 from hotloop.amd.code.program import Program
-from hotloop.amd.timing.result import NOTABLE
+from hotloop.amd.timing.times import NOTABLE
 from hotloop.commands.scan import pictures
 from hotloop.commands.scan.result import Scan, ScannedKernel, Skipped
 from hotloop.report import parts

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from hotloop.amd.analysis.metrics import LineStats
-from hotloop.amd.timing.result import LoopTime
+from hotloop.amd.timing.times import LoopTime
 from hotloop.commands.stats.job import Stats
 
 

@@ -9,7 +9,7 @@ from hotloop.amd.analysis.metrics import FunctionStats, KernelStats, measure
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa.processors import processor, without_features
 from hotloop.amd.timing.facts import TIMED
-from hotloop.amd.timing.result import LoopTime
+from hotloop.amd.timing.times import LoopTime
 from hotloop.base import content
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError, about

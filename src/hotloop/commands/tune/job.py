@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hotloop.amd.code import assembly
 from hotloop.amd.timing.facts import TIMED, checked_latency
-from hotloop.amd.timing.result import LoopTime
+from hotloop.amd.timing.times import LoopTime
 from hotloop.base import content
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath, several

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from hotloop.amd.code import assembly
-from hotloop.amd.timing.comparison import compared
+from hotloop.amd.timing.times import compared
 from hotloop.commands.tune import pictures
 from hotloop.commands.tune.result import Tuning
 from hotloop.report import parts

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hotloop.amd.timing.result import LoopTime
+from hotloop.amd.timing.times import LoopTime
 from hotloop.commands.tune.ranking import Figures
 from hotloop.llvm.experiment.provenance import Provenance
 

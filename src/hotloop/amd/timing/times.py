@@ -1,13 +1,26 @@
-"""The loops of two builds of a kernel, compared for the same amount of work."""
+"""A loop's modelled time in brief, as `scan` and baselines keep it, and the comparison of two builds."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from hotloop.amd.timing.result import NOTABLE, LoopTime
-
+NOTABLE = 0.1  # a smaller share of a trip than this is within the model's error
 _TIE = 1.05  # the same code, traced twice, differs by up to this factor
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoopTime:
+    header: str
+    source: str | None
+    depth: int
+    share: float
+    cycles_per_trip: int
+    lost: float
+    waves: int  # on the compute unit, each of which makes a trip in that time
+    work: int  # of a trip: its MFMAs' multiplications, or else the bytes of its global accesses
+    advice: str | None  # the best
 
 
 class Pair(NamedTuple):
