@@ -15,7 +15,8 @@ sync_api = pytest.importorskip("playwright.sync_api")
 MARKUP = "<img src=x onerror=alert(1)>"
 # Each command, and some words from each of its pictures.
 PAGES = {
-    "scan build": ["Lost in loops", "Source and assembly"],
+    "scan build": ["The modelled cycles in each", "Source and assembly"],
+    "cycles build/k.s": ["One modelled trip", "wave 0"],
     "diff k.ll build/k.s": ["each pair on its own scale", "Source and assembly"],
     "tune plain.ll --out tuned --budget 8": ["on the front", "Source and assembly"],
     "mfma k.ll --no-experiments": ["Register pressure", "either bank"],

@@ -32,7 +32,7 @@ def test_the_users_cache_is_ranked_with_source_lines(triton_cache, monkeypatch):
     [own] = hotloop.stats(worst["file"]).kernels
     assert (worst["name"], clean["name"], clean["lost"]) == ("attention_backward", "gated_matmul", 0)
     assert worst["lost"] == 8 * own.in_loops.scratch_ops + own.in_loops.moves > 0
-    assert worst["lds_bytes"] > own.lds_bytes and worst["options"] == "num_warps=4 num_stages=1"
+    assert worst["lds_bytes"] == own.lds_bytes > 0 and worst["options"] == "num_warps=4 num_stages=1"
     assert worst["lines"][0]["file"] == "triton_kernels.py"
 
 

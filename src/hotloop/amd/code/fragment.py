@@ -36,6 +36,8 @@ def program(functions: Iterable[Function], cpu: str | None) -> Program:
     used = {each.mnemonic for function in by_name.values() for each in function.instructions}
     if not (chosen := cpu or mnemonics.likely_cpu(used)):
         raise HotloopError("names no target", fix="Give one with --mcpu, such as --mcpu gfx942.")
+    if chosen == "gfx942" and mnemonics.likely_cpu(used) == "gfx950":
+        raise HotloopError("has instructions that only gfx950 has", fix="Give --mcpu gfx950.")
     kernels = tuple(listing.estimated_kernel(each, {}, processor(chosen)) for each in by_name.values())
     return Program(
         chosen, False, kernels, by_name, Image(bytes, expressions.constant), estimated=("occupancy",)

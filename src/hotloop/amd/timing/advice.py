@@ -33,7 +33,10 @@ class _Idea(NamedTuple):
 
 
 class Adviser:
-    def __init__(self, workload: Workload, changes: Changes, outcome: Outcome, latency: int) -> None:
+    def __init__(
+        self, workload: Workload, changes: Changes, outcome: Outcome, latency: int, *, is_loop: bool
+    ) -> None:
+        self._is_loop = is_loop
         self._workload, self._changes, self._outcome, self._latency = workload, changes, outcome, latency
         self._times = workload.ops["issue"] * workload.shares + outcome.stalls.sum(axis=1)
 
@@ -50,7 +53,7 @@ class Adviser:
                 source, step, where = self._place(steps, weights)
                 found.append(Advice(kind=kind, gain=gain, source=source, message=say(step, where)))
         if any(
-            each.kind in ("strided-access", "spill") for each in found
+            each.kind in ("strided-access", "spill", "private-array") for each in found
         ):  # that is the traffic to cut first
             found = [each for each in found if each.kind != "traffic"]
         if next_wave and next_wave.is_near:
@@ -65,7 +68,7 @@ class Adviser:
         awaited, free, early = outcome.awaited, changes.free, changes.early
         for kind, steps, say in (
             ("load-latency", changes.loads, self._late_load),
-            ("store-latency", changes.writes, _awaited_store),
+            ("store-latency", changes.writes & self._is_loop, _awaited_store),
             ("lds-latency", changes.lds_reads, _late_lds_read),
         ):
             if awaited @ steps > _FOLLOWS * outcome.cycles:
@@ -74,7 +77,8 @@ class Adviser:
         yield _Idea("strided-access", changes.scattered, ops["busy"], changes.dense, self._scattered)
         yield _Idea("narrow-access", changes.narrow, times, changes.wide, self._narrow)
         for kind, steps, words in (
-            ("spill", changes.spills, _SPILLS),
+            ("spill", changes.spills & ~changes.arrays, _SPILLS),
+            ("private-array", changes.arrays, _ARRAYS),
             ("sgpr-spill", changes.sgpr_spills, _SGPR_SPILLS),
             ("move", changes.moves, _MOVES),
             ("nop", changes.nops, _NOPS),
@@ -121,14 +125,15 @@ class Adviser:
         awaited, changes = self._outcome.awaited, self._changes
         serial = int((awaited * changes.loads > self._latency / 2 * self._workload.shares.max()).sum())
         kind = "scalar load" if self._workload.steps[step].instruction.unit is Unit.SMEM else "load"
+        ahead = ", or a trip ahead (in Triton, raise num_stages)" if self._is_loop else ""
         if serial > 2:
             return (
                 f"{serial} loads are awaited one at a time, such as the {kind} at {where}. Issue them "
-                "together, or a trip ahead (in Triton, raise num_stages)."
+                f"together{ahead}."
             )
         return (
             f"The {kind} at {where} is awaited too soon: a trip waits {awaited @ changes.loads:,.0f} "
-            "cycles for loads. Issue it earlier, or a trip ahead (in Triton, raise num_stages)."
+            f"cycles for loads. Issue it earlier{ahead}."
         )
 
     def _conflict(self, step: int, where: str) -> str:
@@ -193,6 +198,10 @@ def _traffic(_: int, where: str) -> str:
 _SPILLS = (
     "Vector registers are spilled to scratch: {count} in a trip, above all for {where}. Try `hotloop tune`, "
     "a smaller tile, or more warps."
+)
+_ARRAYS = (
+    "A private array lives in scratch, with {count} accesses in a trip, above all at {where}. Index it only "
+    "by constants, or move it to LDS."
 )
 _SGPR_SPILLS = (
     "SGPRs are spilled to the lanes of a VGPR: {count} in a trip, above all for {where}. Keep fewer "

@@ -23,8 +23,8 @@ from hotloop.amd.timing.stand_ins import Machine, address_registers
 from hotloop.base.errors import HotloopError
 
 _ASSUMPTIONS = (
-    "LDS has no bank conflicts, and the lanes of a global access lie side by side and miss the L1 cache. If its "
-    "address moves by less than a cache line in a trip, only that much of each line is of use.",
+    "LDS has no bank conflicts, and the lanes of a global access lie side by side and miss the L1 cache. "
+    "If its address moves by less than a cache line in a trip, only that much of each line is of use.",
     "A conditional branch is taken only if it is the last instruction.",
 )
 
@@ -33,12 +33,13 @@ class BareLoop:
     def __init__(
         self, program: Program, group_waves: int | None, waves_per_simd: int | None, *, stagger: bool
     ) -> None:
-        """`program` has one function, which is the trip. With `stagger`, the later half of the waves are behind."""
+        """The one function of `program` is the trip. With `stagger`, the later half of the waves lag."""
         (function,), costs = program.functions.values(), Costs(program)
         self._cpu, self.name, self._stagger = program.cpu, function.name, stagger
         self._group_waves = group_waves = group_waves or SIMDS * (2 if stagger else 1)
         self._waves = -(-group_waves // SIMDS) if waves_per_simd is None else waves_per_simd
-        if not 1 <= self._waves <= (most := processor(program.cpu).max_waves):
+        most = processor(program.cpu).max_waves
+        if not 1 <= self._waves <= most:
             raise HotloopError(f"a SIMD holds 1 to {most} waves, not {self._waves}")
         if SIMDS * self._waves < group_waves:
             raise HotloopError(f"a work-group of {group_waves} waves puts more than {self._waves} on a SIMD")

@@ -35,6 +35,8 @@ class Changes:
         ops = self._workload.ops.copy()
         for change in changes:
             change(ops)
+        for member in self._workload.members:  # a trip that took no time would never end
+            ops["issue"][member.stop - 1] = max(ops["issue"][member.stop - 1], SLOT)
         return self._workload.with_ops(ops)
 
     def without_waste(self) -> Workload:
@@ -65,6 +67,10 @@ class Changes:
     @cached_property
     def spills(self) -> Array:
         return self._where(lambda step: step.is_spill)
+
+    @cached_property
+    def arrays(self) -> Array:
+        return self._where(lambda step: step.is_array)
 
     @cached_property
     def sgpr_spills(self) -> Array:

@@ -37,7 +37,8 @@ class Step(NamedTuple):
     is_taken: bool = False  # of a branch
     service: Service | None = None  # in LDS
     traffic: Traffic | None = None  # in global memory or in scratch
-    is_spill: bool = False
+    is_spill: bool = False  # it is for scratch
+    is_array: bool = False  # and not for a register, but for a variable that was never in one
     is_sgpr_spill: bool = False
     is_guessed: bool = False  # its LDS addresses are not known
 

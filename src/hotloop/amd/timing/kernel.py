@@ -20,17 +20,18 @@ from hotloop.amd.isa.processors import processor
 from hotloop.amd.isa.registers import LANES
 from hotloop.amd.timing.costs import Costs, Step
 from hotloop.amd.timing.facts import SIMDS, TIMED
-from hotloop.amd.timing.loop import ASSUMED_TRIPS, LoopModel
+from hotloop.amd.timing.loop import LoopModel
 from hotloop.amd.timing.model import Member, Workload
 from hotloop.amd.timing.residency import residency
 from hotloop.amd.timing.result import KernelCycles
 from hotloop.amd.timing.steps import Steps
 from hotloop.amd.timing.times import NOTABLE, LoopTime
 from hotloop.amd.timing.trial import Trial, Visit
-from hotloop.base.errors import Undecided
+from hotloop.base.errors import HotloopError
 from hotloop.base.loops import Loop, innermost
 
 _USUAL_GROUP, _STAGGERED_GROUP = 256, 512
+ASSUMED_TRIPS = 16
 _MOST_NAMED = 3
 
 
@@ -50,6 +51,10 @@ class KernelModel:
         self._seeks_lds = launched.dynamic_lds is None and not kernel.footprint.lds_bytes
         self._trial = self._tried()
         self._dynamic_lds = self._found_lds() if self._seeks_lds else launched.dynamic_lds or 0
+        if (lds_bytes := kernel.footprint.lds_bytes + self._dynamic_lds) > processor(program.cpu).lds_bytes:
+            raise HotloopError(
+                f"{kernel.name} cannot launch on {program.cpu} with {lds_bytes:,} bytes of LDS"
+            )
         if program.estimated:  # its size of work-group is only a guess too
             kernel = kernel._replace(
                 footprint=kernel.footprint._replace(workgroup_sizes=(LANES * self._trial.waves,) * 2)
@@ -86,8 +91,9 @@ class KernelModel:
         )
 
     def times(self, latency: int | None = None) -> tuple[LoopTime, ...]:
-        """Only the hottest loop gets advice, and only if it loses enough."""
-        shares = self.shares(latency := latency or self.usual_latency)
+        """Of its loops, or else of its body. Only the hottest gets advice, and only if it loses enough."""
+        latency, body = latency or self.usual_latency, self._models.get(None)
+        shares = {body: 1.0} if body else self.shares(latency)
         found = []
         for loop, share in shares.items():
             lost = loop.lost(latency)
@@ -146,14 +152,14 @@ class KernelModel:
         for (_, address), touches in self._trial.touches.items():
             each = self._program.code[address]
             if each.unit is Unit.LDS and (spans := mnemonics.lds_spans(each.name, each.modifier)):
-                for touch in (touch for touch in touches if not touch.is_guessed):
+                for touch in (touch for touch in touches if touch.is_known):
                     inside = touch.addresses[touch.active & (touch.addresses < limit)]
                     end = max(end, int(inside.max(initial=0)) + max(stop for _, stop in spans))
         if not end:
             return 0
         self._assumed.append(
             f"The launch asks for {min(end, limit):,} bytes of LDS, as far as the addresses reach. "
-            "If it asks for more, give --dynamic-lds."
+            "If that is wrong, give --dynamic-lds."
         )
         return min(end, limit)
 
@@ -188,15 +194,18 @@ class KernelModel:
         label = next(filter(None, (self._labels.get(each.address) for each in code)), code[0].place)
         source = loop_source(loop, {n: blocks[n].successors for n in loop.blocks}, lambda n: blocks[n].code)
         addresses = frozenset(each.address for each in code)
+        trial = self._trial
         return LoopModel(
-            label,
-            source,
-            loop.depth,
-            workload,
-            np.array(own),
-            addresses,
-            self._trial.trips.get(loop),
-            inner[::-1],
+            header=label,
+            source=source,
+            depth=loop.depth,
+            workload=workload,
+            own=np.array(own),
+            addresses=addresses,
+            trips=trial.trips.get(loop),
+            inner=inner[::-1],
+            repeats=trial.trips.get(loop) or -(-trial.most_trips.get(loop, 2 * ASSUMED_TRIPS) // 2),
+            step=trial.steps.get(loop, 0),
         )
 
     def _partners(self, loop: Loop) -> dict[int, Visit]:
@@ -228,8 +237,13 @@ class KernelModel:
         models = [*self._models.values()]
         steps = [step for model in models for step in model.workload.steps]
         modelled = {step.instruction.address for step in steps}
-        if unknown := [loop.header for loop in self.loops if not loop.trips and len(self.loops) > 1]:
-            yield f"Each of these loops makes {ASSUMED_TRIPS} trips: {_named(unknown)}."
+        looped = {address for loop in self.loops for address in loop.addresses}
+        if looped:
+            outside = {each.address for block in self._routes.blocks for each in block.code} - looped
+            yield f"Only loops are modelled, and not the {len(outside):,} instructions outside them."
+        for count in sorted({loop.repeats for loop in self.loops if not loop.trips and len(self.loops) > 1}):
+            unknown = [loop.header for loop in self.loops if not loop.trips and loop.repeats == count]
+            yield f"Each of these loops makes {count} trip{'s' if count > 1 else ''}: {_named(unknown)}."
         if guesses := [each.place for each in self._trial.guesses.values() if each.address in modelled]:
             way = (
                 "is taken as the trace saw it"
@@ -240,7 +254,8 @@ class KernelModel:
         if any(step.traffic and not step.is_spill for step in steps):
             yield (
                 "No mask that depends on arguments or data turns a lane off. A stride that is an argument is "
-                "long and aligned, and an index that is loaded is scattered."
+                "long and aligned, and an index that is loaded is scattered. Addresses keep moving as they "
+                "do from the first trip to the second."
             )
         if unseen := [
             step.source or step.instruction.place for step in steps if step.is_guessed and step.service
@@ -260,7 +275,7 @@ def loop_times(
     """By kernel. One that cannot be modelled is left out."""
     times = {}
     for kernel in program.kernels if program.cpu in TIMED and program.functions else ():
-        with suppress(Undecided):
+        with suppress(HotloopError):
             times[kernel.name] = KernelModel(program, kernel, launched).times(latency)
     return times
 

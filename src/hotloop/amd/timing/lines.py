@@ -60,7 +60,7 @@ def traffic(
     usable = [(each, touches) if touches and touches[-1].active.any() else None for each, touches in accesses]
     seen = [each for each in usable if each]
     starts = [touches[-1].addresses for _, touches in seen]
-    steps = [touches[-1].addresses - touches[0].addresses for _, touches in seen]
+    steps = [_step(touches[0], touches[-1], room * facts.line_bytes) for _, touches in seen]
 
     def lines_in(trip: int) -> list[Array]:
         return [
@@ -90,6 +90,13 @@ def traffic(
         next(found) if is_usable else assumed(each, facts)
         for (each, _), is_usable in zip(accesses, usable, strict=True)
     ]
+
+
+def _step(first: Touch, second: Touch, room: int) -> Array:
+    """Lanes that hop about within a small table are not on their way anywhere."""
+    step = second.addresses - first.addresses
+    is_lookup = second.is_guessed and np.ptp(step) and np.ptp([first.addresses, second.addresses]) < room
+    return np.zeros_like(step) if is_lookup else np.asarray(step)
 
 
 def _lines(addresses: Array, active: Array, width: int, size: int) -> Array:

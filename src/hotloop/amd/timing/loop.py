@@ -22,7 +22,6 @@ from hotloop.amd.timing.residency import NextWave
 from hotloop.amd.timing.result import Advice, Cause, LoopCycles, Span, Stalled, Timed
 from hotloop.base.arrays import Array
 
-ASSUMED_TRIPS = 16
 _LANES = {Kind.MATRIX: "matrix pipe", Kind.VECTOR: "vector unit", Kind.PACKED: "vector unit"}
 _SHARED_LANES = {Kind.LDS: "LDS", Kind.MEMORY: "memory"}
 
@@ -37,11 +36,9 @@ class LoopModel:
     addresses: frozenset[int] = frozenset()  # of all its instructions, on any path
     trips: int | None = None
     inner: Sequence[LoopModel] = ()  # those that its trip runs
+    repeats: int = 1  # its trips, known or assumed
+    step: int = 0  # of its counter
     _outcomes: dict[float, Outcome] = field(default_factory=dict)
-
-    @property
-    def repeats(self) -> int:
-        return self.trips or ASSUMED_TRIPS
 
     def own_cycles(self, latency: float) -> float:
         outcome = self._outcome(latency)
@@ -67,17 +64,20 @@ class LoopModel:
         )
 
     def advice(self, latency: int, next_wave: NextWave | None) -> tuple[Advice, ...]:
-        adviser = Adviser(self.workload, self._changes, self._outcome(latency), latency)
+        adviser = Adviser(
+            self.workload, self._changes, self._outcome(latency), latency, is_loop=self.depth > 0
+        )
         return adviser.advice(self.cycles(latency), None if self.inner else next_wave)
 
     @property
-    def work(self) -> int:
+    def work(self) -> dict[str, int]:
         """What a trip gets done, to tell a loop that was unrolled from one that got slower."""
         runs = [(step, share) for step, share in zip(self.workload.steps, self._shares, strict=True) if share]
         shapes = ((matrix.SHAPES.get(step.instruction.name), share) for step, share in runs)
         products = sum(share * each.size**2 * each.depth * each.blocks for each, share in shapes if each)
         moved = sum(share * step.traffic.wanted for step, share in runs if step.traffic and not step.is_spill)
-        return round(products or moved)
+        sums = sum(share * _operations(step.instruction.name) for step, share in runs)
+        return {"mfma": round(products), "arithmetic": round(sums), "bytes": round(moved), "step": self.step}
 
     def described(self, latency: int, share: float, next_wave: NextWave | None) -> LoopCycles:
         cycles, bounds = self.cycles(latency), self.bounds(latency)
@@ -194,6 +194,19 @@ class LoopModel:
                 free[wave] = at + issue[step]
                 if kinds[step] in _LANES:
                     yield from within(_LANES[kinds[step]], start, stop, step)
+
+
+def _operations(name: str) -> int:
+    """Additions and multiplications of floating-point numbers, for each lane."""
+    _, operation, *_, kind = name.replace("_pk_", "_").split("_") * 2
+    if not name.startswith("v_") or kind not in ("f16", "f32", "f64"):
+        return 0
+    count = (
+        2
+        if operation.startswith(("fma", "mac", "mad"))
+        else int(operation in ("add", "sub", "subrev", "mul"))
+    )
+    return count * (2 if "_pk_" in name else 1)
 
 
 def _cause(stall: Stall, awaited: Step) -> Cause:

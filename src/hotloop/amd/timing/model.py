@@ -98,28 +98,28 @@ class Workload:
         return Outcome(cycles / trips, stalls, awaited, tallies["culprit"], log[:logged])
 
     def bounds(self, latency: float, counted: Array) -> dict[str, float]:
-        """For how long each unit is busy with the `counted` steps. No trip can be shorter than any of these."""
+        """For how long each unit is busy with the `counted` steps. No trip is shorter than any of these."""
         ops, facts = self._at(latency), self.facts
         kind, busy, port = ops["kind"], ops["busy"], ops["port"]
-        on_unit = self._runners(self.members) * self.groups * (ops["issue"] > 0) * counted
-        waves = len(self.members) * self.groups
-        on_simd = on_unit * -(-waves // SIMDS) / waves  # the one that has most
+        resident, is_run = [*self.members] * self.groups, (ops["issue"] > 0) * counted
+        on_simds = np.array([self._runners(resident[simd::SIMDS]) for simd in range(SIMDS)]) * is_run
+        on_unit = on_simds.sum(axis=0)
         is_vector, is_memory = (kind == Kind.VECTOR) | (kind == Kind.PACKED), kind == Kind.MEMORY
         misses = ops["misses"].mean(axis=1) * is_memory
         fetches = np.stack([ops["fetch"], ops["miss_latency"] / facts.l1_lines]) @ (on_unit * misses)
         found = {
-            "matrix": on_simd @ (busy * (kind == Kind.MATRIX)),
-            "vector": on_simd @ (busy * is_vector + port * (kind == Kind.MATRIX)),
-            "scalar": on_simd @ (SLOT * ((kind == Kind.SCALAR) | (kind == Kind.SCALAR_LOAD))),
-            "lds": max(on_unit @ (busy * (kind == Kind.LDS)), on_unit @ (port * (kind == Kind.LDS)) / 2),
+            "matrix": on_simds @ (busy * (kind == Kind.MATRIX)),
+            "vector": on_simds @ (busy * is_vector + port * (kind == Kind.MATRIX)),
+            "scalar": on_simds @ (SLOT * ((kind == Kind.SCALAR) | (kind == Kind.SCALAR_LOAD))),
+            "lds": (on_unit @ (busy * (kind == Kind.LDS)), on_unit @ (port * (kind == Kind.LDS)) / 2),
             "l1": on_unit @ (busy * is_memory),
-            "memory": fetches.max(),
+            "memory": fetches,
             "issue": self.shares * counted @ ops["issue"],
         }
-        return {unit: float(cycles) for unit, cycles in found.items()}
+        return {unit: float(np.max(cycles)) for unit, cycles in found.items()}
 
     def _at(self, latency: float) -> Array:
-        """The ops. A latency below the usual one means more hits in L2, so lines also come at a higher rate."""
+        """The ops. A latency below the usual one means more hits in L2, and so a higher rate of lines too."""
         ops, facts = self.ops.copy(), self.facts
         ops["miss_latency"][ops["miss_latency"] == 0] = max(round(latency), 1)
         rate = facts.memory_bytes_a_cycle * np.maximum(facts.latency / ops["miss_latency"], 1)

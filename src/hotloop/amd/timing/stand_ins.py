@@ -8,7 +8,7 @@ same address. A mask that depends on any of these lets every lane through.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from operator import is_
@@ -33,9 +33,24 @@ from hotloop.base.errors import HotloopError
 
 _ZERO = np.zeros((1, 1), np.uint32)
 _EXEC, _HALVES = EXEC.bits, (EXEC.first, EXEC.first + 1)
+_SCC, _ADDITIVE = SCC.bits, ("s_add_", "s_addk_", "s_sub_", "s_mov", "s_cmp")
 _ARGUMENTS = 4096  # bytes. They lie at address 0, since every SGPR starts as 0.
 _OUT_OF_RANGE = 1 << 31  # the offset with which compilers mask a lane of a buffer access
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Doubts(NamedTuple):
+    """Whether a value is in each of the sets of `Values`."""
+
+    unknown: bool
+    unbounded: bool
+    varying: bool
+    guessed: bool
+
+
+class Compared(NamedTuple):
+    relation: str  # as the mnemonic has it: eq, lg, lt and so on
+    difference: int  # of its sources
 
 
 @dataclass(slots=True)
@@ -43,10 +58,11 @@ class Values:
     """Of a work-group's registers, by wave and lane. The other fields are sets of registers."""
 
     held: dict[int, Array]  # one that is left out is 0
-    known: int  # they follow from the work-items' numbers and from constants
+    unknown: int  # they depend on arguments or on data
+    unbounded: int  # those of them that are not a small remainder either, or that do not count evenly
     varying: int = 0  # they may differ in another trip of a loop
     guessed: int = 0  # even the distances between their lanes depend on stand-ins
-    compared: int | None = None  # by how much the sources differed, if a comparison has set SCC
+    compared: Compared | None = None  # if a comparison has set SCC
 
     def __getitem__(self, number: int) -> Array:
         return self.held.get(number, _ZERO)
@@ -55,7 +71,24 @@ class Values:
         return replace(self, held=dict(self.held))
 
     def is_certain(self, numbers: int) -> bool:
-        return not numbers & (~self.known | self.varying)
+        return not numbers & (self.unknown | self.varying)
+
+    def doubts(self, numbers: int) -> Doubts:
+        return Doubts(
+            *(bool(numbers & bits) for bits in (self.unknown, self.unbounded, self.varying, self.guessed))
+        )
+
+    def write(self, numbers: int, results: Mapping[int, Array], doubts: Doubts) -> None:
+        """EXEC is never in doubt, since it has all the lanes that may be active."""
+        for number in registers.members(numbers):
+            self.held[number] = results.get(number, _ZERO)
+        numbers &= ~_EXEC
+        self.unknown, self.unbounded, self.varying, self.guessed = (
+            bits | numbers if doubt else bits & ~numbers
+            for bits, doubt in zip(
+                (self.unknown, self.unbounded, self.varying, self.guessed), doubts, strict=True
+            )
+        )
 
 
 class Touch(NamedTuple):
@@ -64,6 +97,7 @@ class Touch(NamedTuple):
     addresses: Array
     active: Array
     is_guessed: bool
+    is_known: bool
 
 
 def merged(by_wave: Sequence[Values]) -> Values:
@@ -75,7 +109,8 @@ def merged(by_wave: Sequence[Values]) -> Values:
         for number, value in other.held.items():
             if value is not result[number]:
                 result.held[number] = np.where(own, value, result[number])
-        result.known &= other.known
+        result.unknown |= other.unknown
+        result.unbounded |= other.unbounded
         result.varying |= other.varying
         result.guessed |= other.guessed
     return result
@@ -91,7 +126,8 @@ class Machine:
         held = {BANKS["v"].first: ids, _HALVES[0]: halves[:, :1], _HALVES[1]: halves[:, 1:]}
         self._lds_touches: dict[int, tuple[tuple[Array, ...], Touch]] = {}
         self._exec: tuple[tuple[Array, Array], Array] | None = None  # the last, and its flags
-        self.first = Values(held, sum(1 << number for number in held))
+        others = ~sum(1 << number for number in held)
+        self.first = Values(held, others, others)
 
     def effect(self, each: Instruction) -> Effect:
         """No address is taken to depend on what an MFMA reads."""
@@ -114,25 +150,28 @@ class Machine:
             results = self._calculator.results(each, inputs) if is_arithmetic else {}
         except (Unsupported, Diverged, HotloopError):
             results = {}
-        if each.name == "v_cndmask_b32" and results and not values.is_certain(each.effects.masks):
+        doubts, name = values.doubts(sources) if results else Doubts(True, True, False, True), each.name
+        if doubts.unknown and _factors(each) & values.unknown:
+            doubts = doubts._replace(guessed=True)
+        if doubts.varying and not _counts_evenly(each, values):
+            doubts = doubts._replace(unbounded=True)
+        elif (
+            name == "s_and_b32"
+            and doubts.unbounded
+            and results
+            and 0 < (mask := operands.integer(each.operands[2]) or 0) < 16
+        ):
+            # It is taken at its greatest, as the trips that are left over from an unrolled loop.
+            results[each.effects.named[0].bit_length() - 1] = _ZERO + np.uint32(mask)
+            doubts = doubts._replace(unbounded=False)
+        if name == "v_cndmask_b32" and results and not values.is_certain(each.effects.masks):
             results = _in_range(each, values) or results
-        elif writes & SCC.bits:
-            values.compared = _difference(each, values) if results and "s_cmp" in each.name else None
-        is_known = bool(results) and not sources & ~values.known
-        is_product = each.name.startswith(("v_mul", "v_mad")) and not is_known
-        if writes & _EXEC:
-            is_certain = is_known and not sources & values.varying
-            for half in (half for half in _HALVES if writes >> half & 1):
-                new = results.get(half, values[half]) & (values[half] if sources & VECTOR else ~_ZERO)
-                results[half] = new if is_certain else new | values[half]
-        _write(
-            values,
-            writes,
-            results,
-            known=is_known,
-            varying=bool(sources & values.varying),
-            guessed=bool(sources & values.guessed) or is_product or not results,
-        )
+        elif writes & _SCC:
+            values.compared = _compared(each, values) if results and name.startswith("s_cmp") else None
+        for half in (half for half in _HALVES if writes >> half & 1):
+            new = results.get(half, values[half]) & (values[half] if sources & VECTOR else ~_ZERO)
+            results[half] = new | values[half] if doubts.unknown or doubts.varying else new
+        values.write(writes, results, doubts)
 
     def touch(self, each: Instruction, values: Values) -> Touch:
         if each.unit is not Unit.LDS:
@@ -146,7 +185,7 @@ class Machine:
 
     def _touch(self, each: Instruction, values: Values) -> Touch:
         active = self._active(values)
-        is_guessed = bool(address_registers(each) & values.guessed)
+        doubts = values.doubts(address_registers(each))
         addresses: Array = np.zeros((self.waves, LANES), np.int64)
         for index in _addressing(each.mnemonic, each.text)[0]:
             span = registers.span(text := each.operands[index])
@@ -166,7 +205,7 @@ class Machine:
                 addresses += words[0] | (words[1] & 0xFFFF) << 32 if span.size > 1 else words[0]
         if each.unit is not Unit.LDS:
             addresses += operands.signed(self._evaluate(each.effects.modifiers.get("offset", "0")), 32)
-        return Touch(addresses, active, is_guessed)
+        return Touch(addresses, active, doubts.guessed, not doubts.unknown)
 
     def taken(self, branch: Instruction, values: Values) -> list[bool] | None:
         """Whether each wave takes a conditional branch. None if that is not certain."""
@@ -182,8 +221,7 @@ class Machine:
         if each.unit is Unit.SCRATCH and self._spills.slots(each):
             data = reads & ~registers.SCALAR
             for to, at in zip(registers.members(writes), registers.members(data), strict=False):
-                flags = (bool(bits >> at & 1) for bits in (values.known, values.varying, values.guessed))
-                _write(values, 1 << to, {to: values[at]}, *flags)
+                values.write(1 << to, {to: values[at]}, values.doubts(1 << at))
             return
         addresses, is_scalar = self.touch(each, values).addresses, each.unit is Unit.SMEM
         results = {}
@@ -193,7 +231,7 @@ class Machine:
             if is_scalar:
                 scattered = np.where(place < _ARGUMENTS, 8320 + 32 * place, scattered.view(np.int64) & -64)
             results[number] = scattered.astype(np.uint32)
-        _write(values, writes, results, known=False, varying=False, guessed=not is_scalar)
+        values.write(writes, results, Doubts(True, True, False, not is_scalar))
 
     def _active(self, values: Values) -> Array:
         halves = values[_HALVES[0]], values[_HALVES[1]]
@@ -212,9 +250,30 @@ def _in_range(select: Instruction, values: Values) -> dict[int, Array]:
     return {}
 
 
-def _difference(comparison: Instruction, values: Values) -> int:
+def _compared(comparison: Instruction, values: Values) -> Compared:
     a, b = (int(_word(comparison, index, values).flat[0]) for index in (0, 1))
-    return operands.signed(a - (operands.signed(b, 16) if "cmpk" in comparison.name else b), 32)
+    is_short = "cmpk" in comparison.name and comparison.name.endswith("i32")
+    return Compared(
+        comparison.name.split("_")[2], operands.signed(a - (operands.signed(b, 16) if is_short else b), 32)
+    )
+
+
+def _counts_evenly(each: Instruction, values: Values) -> bool:
+    """Whether its result moves by the same step in each trip, if its one varying source does."""
+    roles = each.opcode.roles.ljust(len(each.operands), "r")
+    sources = (bits for role, bits in zip(roles, each.effects.named, strict=False) if role != "w")
+    return each.name.startswith(_ADDITIVE) and sum(bool(bits & values.varying) for bits in sources) == 1
+
+
+def _factors(each: Instruction) -> int:
+    """The registers that scale the distances between lanes."""
+    name, named = each.name, each.effects.named
+    if name.startswith(("v_mul", "v_mad")):
+        first = len(each.opcode.roles)
+        return sum(set(named[first : first + 2]))
+    if name.startswith(("v_lsh", "v_ashr", "v_add_lshl")):
+        return sum(named[1 if "rev" in name else 3 if "add_lshl" in name else 2 :][:1])
+    return 0
 
 
 def _word(each: Instruction, index: int, values: Values) -> Array:
@@ -241,15 +300,3 @@ def _addressing(mnemonic: str, text: str) -> tuple[Sequence[int], int]:
     else:  # the data of a store follows its address
         places = [index for index in range(first, count) if index != first + 1 or Trait.STORES not in traits]
     return places, sum({each.effects.named[index] for index in places})
-
-
-def _write(
-    values: Values, numbers: int, results: dict[int, Array], known: bool, varying: bool, guessed: bool
-) -> None:
-    """EXEC always counts as known, since it has all the lanes that may be active."""
-    for number in registers.members(numbers):
-        values.held[number] = results.get(number, _ZERO)
-    numbers &= ~_EXEC
-    values.known = values.known & ~numbers | (numbers if known else 0)
-    values.varying = values.varying & ~numbers | (numbers if varying else 0)
-    values.guessed = values.guessed & ~numbers | (numbers if guessed else 0)

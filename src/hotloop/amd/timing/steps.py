@@ -9,10 +9,12 @@ from hotloop.amd.analysis.routes import Routes
 from hotloop.amd.isa import operands
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import VECTOR_MEMORY, Flow, Trait, Unit
+from hotloop.amd.isa.registers import VECTOR
 from hotloop.amd.timing import lines
 from hotloop.amd.timing.banks import Banks
 from hotloop.amd.timing.costs import Step
 from hotloop.amd.timing.facts import Facts
+from hotloop.amd.timing.stand_ins import address_registers
 from hotloop.amd.timing.trial import Trial
 
 
@@ -37,7 +39,11 @@ class Steps:
                     step = step._replace(service=self._banks.service(each, touch), is_guessed=is_guessed)
                 elif each.counters and each.effects.traits & Trait.ATOMIC:
                     if each.unit is Unit.SCRATCH:
-                        step = step._replace(traffic=lines.assumed(each, self._facts), is_spill=True)
+                        step = step._replace(
+                            traffic=lines.assumed(each, self._facts),
+                            is_spill=True,
+                            is_array=self._is_array(each),
+                        )
                     else:
                         accesses[len(steps)] = each, touches
                 elif Trait.LANE_ACCESS in each.opcode.traits:
@@ -55,6 +61,15 @@ class Steps:
             if not steps[index].source and steps[index + 1].source:
                 steps[index] = steps[index]._replace(source=steps[index + 1].source)
         return steps
+
+    def _is_array(self, each: Instruction) -> bool:
+        """A spill has a constant place, and a kernel that calls nothing counts all of its spills."""
+        has_none = self._routes.kernel.metadata.get(".vgpr_spill_count") == 0 and not self._calls
+        return has_none or bool(address_registers(each) & VECTOR)
+
+    @cached_property
+    def _calls(self) -> bool:
+        return any(block.code and block.code[-1].opcode.flow is Flow.CALL for block in self._routes.blocks)
 
     def _is_sgpr_spill(self, each: Instruction) -> bool:
         """LLVM keeps a spilled SGPR in a fixed lane of a VGPR."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 NOTABLE = 0.1  # a smaller share of a trip than this is within the model's error
+_WITNESSES = ("mfma", "arithmetic", "step", "bytes")  # of the work in a trip, the best first
 _TIE = 1.05  # the same code, traced twice, differs by up to this factor
 
 
@@ -19,7 +20,7 @@ class LoopTime:
     cycles_per_trip: int
     lost: float
     waves: int  # on the compute unit, each of which makes a trip in that time
-    work: int  # of a trip: its MFMAs' multiplications, or else the bytes of its global accesses
+    work: Mapping[str, int]  # of a trip, by several measures
     advice: str | None  # the best
 
 
@@ -29,14 +30,23 @@ class Pair(NamedTuple):
 
     @property
     def cycles(self) -> int:
-        """What the later build takes for the work that a compute unit does in one trip of the earlier one.
+        """What the later build takes for the work that a compute unit does in a trip of the earlier one."""
+        return round(self.after.cycles_per_trip * self._work_ratio * self.before.waves / self.after.waves)
 
-        Work counts only where one trip does a whole multiple of the other's, as after unrolling.
+    @property
+    def _work_ratio(self) -> float:
+        """It is 1, unless one trip does a whole multiple of the other's work, as after unrolling.
+
+        The MFMAs tell that alone. Other arithmetic needs a second witness, since one more operation on the
+        same data is not more work, and so does a loop's step where it moves any bytes.
         """
-        before, after = self
-        less, more = sorted((before.work, after.work))
-        scale = before.work / after.work if less and not more % less else 1
-        return round(after.cycles_per_trip * scale * before.waves / after.waves)
+        a, b = self.before.work, self.after.work
+        ratios = {name: a[name] / b[name] for name in _WITNESSES if a.get(name, 0) > 0 and b.get(name, 0) > 0}
+        if ratios.keys() <= {"bytes"}:
+            return 1
+        ratio, *others = ratios.values()
+        is_agreed = "mfma" in ratios or ratio in others or ratios.keys() == {"step"}
+        return ratio if is_agreed and round(max(ratio, 1 / ratio), 6) % 1 == 0 else 1
 
     @property
     def is_slower(self) -> bool:

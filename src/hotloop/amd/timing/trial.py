@@ -8,11 +8,10 @@ lowest rank, so that a loop which no wave reaches on stand-ins is still tried.
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from operator import or_
+from operator import eq, ge, gt, le, lt, ne, or_
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +22,13 @@ from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Flow, Unit
 from hotloop.amd.isa.registers import EXEC, SCC
 from hotloop.amd.lanes.slices import sliced
-from hotloop.amd.timing.stand_ins import Machine, Touch, Values, address_registers, merged
+from hotloop.amd.timing.stand_ins import Compared, Machine, Touch, Values, address_registers, merged
 from hotloop.base import flow
 from hotloop.base.loops import Loop, find_loops, innermost
 
 Trail = tuple[int, "Trail"] | None  # a block, and those before it
 _END = -1
+_RELATIONS = {"eq": eq, "lg": ne, "lt": lt, "le": le, "gt": gt, "ge": ge}
 _ADDRESSED = (Unit.LDS, Unit.VMEM, Unit.SMEM)  # scratch is laid out so that its lanes lie side by side
 _RARE = 0.4  # of a loop's trips, which is less than a block that half the waves run
 
@@ -71,10 +71,12 @@ class Trial:
         }
         self.visits: dict[Loop | None, dict[int, Visit]] = {}  # None stands for a kernel that has no loop
         self.trips: dict[Loop, int] = {}  # where constants decide them
+        self.most_trips: dict[Loop, int] = {}  # of those that finish what an unrolled loop has left
+        self.steps: dict[Loop, int] = {}  # by how much its counter moves in a trip
         # By block and instruction: in the first trip, and in a loop also in the second.
         self.touches: dict[tuple[int, int], list[Touch]] = defaultdict(list)
         self.guesses: dict[int, Instruction] = {}  # the branches whose outcome is not certain, by block
-        self._compared: dict[int, int] = {}  # in the first trip, at the tests that end a loop
+        self._compared: dict[int, Compared] = {}  # in the first trip, at the tests that end a loop
 
         self._watched: set[int] = set()
         busy = set(self._innermost or range(len(blocks)))
@@ -128,8 +130,8 @@ class Trial:
         written = reduce(or_, (each.writes for block in loop.blocks for each in self._effects[block]), 0)
         written &= ~EXEC.bits
         values = self._merged(ways)
-        known_outside = values.known & ~written
-        values.known &= ~values.varying  # what an outer loop changes does not decide this one's trips
+        bounded_outside = ~values.unbounded & ~written
+        values.unbounded |= values.varying  # what an outer loop changes does not tell this one's trips
         for is_second in (False, True)[: 1 + repeats]:
             values.varying |= written
             start = {wave: way._replace(is_possible=True, values=values) for wave, way in ways.items()}
@@ -142,7 +144,8 @@ class Trial:
             }
         for to in (to for to in ends if to not in loop.blocks):
             after = self._merged(ends[to])
-            after.known = after.known & ~(after.varying & written) | known_outside
+            after.unknown |= after.varying & written
+            after.unbounded = after.unbounded & ~bounded_outside | after.varying & written
             for wave, way in ends[to].items():
                 is_possible = way.is_possible and ways[wave].is_possible
                 yield to, wave, way._replace(is_possible=is_possible, values=after)
@@ -172,16 +175,25 @@ class Trial:
         if not loop or loop.blocks.issuperset(block.successors):
             if block.code:
                 self.guesses[number] = block.code[-1]
-        elif block.code[-1].reads == SCC.bits and values.known & SCC.bits and values.compared is not None:
-            first = self._compared.setdefault(number, values.compared)
-            if (step := first - values.compared) and first / step >= 0:
-                trips = math.ceil(first / step) + 1
-                self.trips[loop] = min(trips, self.trips.get(loop, trips))
+        elif (branch := block.code[-1]).reads == SCC.bits and (second := values.compared):
+            first = self._compared.setdefault(number, second)
+            if step := second.difference - first.difference:
+                self.steps.setdefault(loop, abs(step))
+                stays = branch.name.endswith("scc1") == (block.successors[0] in loop.blocks)
+                if not values.unbounded & SCC.bits and (trips := _trips(first, step, stays)):
+                    found = self.most_trips if values.unknown & SCC.bits else self.trips
+                    found[loop] = min(trips, found.get(loop, trips))
 
     def _merged(self, ways: _Ways) -> Values:
         any_way = max(ways.values(), key=lambda way: way[:2])
         own = (ways.get(wave, any_way) for wave in range(self.waves))
         return merged([(way if way.is_possible else any_way).values for way in own])
+
+
+def _trips(first: Compared, step: int, stays: bool) -> int | None:
+    """How often a test runs until it ends its loop, which goes on while the relation is as `stays` says."""
+    holds, near = _RELATIONS[first.relation], max(-first.difference // step, 0)
+    return next((n + 1 for n in (0, near, near + 1) if holds(first.difference + n * step, 0) != stays), None)
 
 
 def _path(trail: Trail, before: Trail) -> tuple[int, ...]:

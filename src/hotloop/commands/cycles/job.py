@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotloop.amd.code import fragment
-from hotloop.amd.code.kernel import Shape, shape_of
+from hotloop.amd.code.kernel import LARGEST_GROUP, Shape, shape_of
 from hotloop.amd.isa.processors import without_features
 from hotloop.amd.isa.registers import LANES
 from hotloop.amd.timing.bare import BareLoop
@@ -70,6 +70,8 @@ def cycles(
         )
     if block is not None and waves_per_group is not None:
         raise HotloopError("--block and --waves-per-group say the same", fix="Give one of them.")
+    if waves_per_group is not None and not 1 <= waves_per_group <= LARGEST_GROUP // LANES:
+        raise HotloopError(f"a work-group has 1 to {LARGEST_GROUP // LANES} waves, not {waves_per_group}")
     shape = shape_of(block if waves_per_group is None else LANES * waves_per_group)
     traced = None if trace is None else Trace(trace)
     modeller = _Modeller(frozenset(several(kernel)), shape, dynamic_lds, traced)
@@ -160,7 +162,9 @@ def _fit(trace: Trace, subjects: Sequence[_Subject], file: str) -> Fit:
         for loop in model.loops
         if not loop.inner
     ]
-    if not any(trips for (_, trips), *_ in found):
+    if not any(total for (total, _), *_ in found):
+        if file == trace.name:
+            raise HotloopError("has no time for any loop", file=file, fix="Trace a kernel that has a loop.")
         fix = "Give the build that was traced, or the trace alone."
         raise HotloopError(f"ran no loop of {file}", file=trace.name, fix=fix)
     (total, trips), model, loop = max(found, key=lambda each: each[0])

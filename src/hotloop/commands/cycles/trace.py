@@ -61,8 +61,10 @@ class Trace:
                     hits, busy, idle = (
                         row.get(column.get(name, ""), int, 0) for name in ("Hit", "Latency", "Idle")
                     )
+                    if not all(0 <= count < 2**63 for count in (at, hits, busy, idle)):
+                        raise HotloopError(f"has a number out of range for `{mnemonic} {text}`")
                     pieces[-1][1].append(each := Instruction(mnemonic, text, at, None, line))
-                    self.samples[each] = Sample(max(hits, 0), max(busy + idle, 0))
+                    self.samples[each] = Sample(hits, busy + idle)
             self.functions = [
                 _function(name, code)
                 for name, code in pieces
@@ -98,11 +100,11 @@ class Trace:
 
 def _function(name: str, code: Sequence[Instruction]) -> Function:
     """A branch's operand is its distance in words."""
-    targets = {
-        each.address: each.address + 4 + 4 * operands.signed(operands.integer(each.operands[-1]) or 0, 16)
-        for each in code
-        if opcodes.names_label(each.mnemonic) and each.operands
-    }
+    targets = {}
+    for each in (each for each in code if opcodes.names_label(each.mnemonic)):
+        if (words := operands.integer(each.text.rpartition(",")[2].strip())) is None:
+            raise HotloopError(f"has a branch with no distance: `{each}` at {each.place}")
+        targets[each.address] = each.address + 4 + 4 * operands.signed(words, 16)
     return Function(name, tuple(code), targets, {at: f"{at:#x}" for at in targets.values()}, is_sized=True)
 
 
@@ -125,7 +127,7 @@ def measured(model: LoopModel, samples: Mapping[int, Sample]) -> tuple[int, int]
 
 def beside(loop: LoopCycles, model: LoopModel, samples: Mapping[int, Sample]) -> LoopCycles:
     cycles, trips = measured(model, samples)
-    if not trips:
+    if not cycles:
         return loop
     rows = (
         replace(row, measured=round(samples[address].cycles / trips, 1) if address in samples else None)

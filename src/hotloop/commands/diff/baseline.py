@@ -51,10 +51,14 @@ def _cycles(saved: Fields) -> dict[str, tuple[LoopTime, ...]]:
             name: None if fields.is_null(name) else fields.get(name, str) for name in ("source", "advice")
         }
         time = LoopTime(
-            **_scalars(LoopTime, fields), **texts, share=fields.number("share"), lost=fields.number("lost")
+            **_scalars(LoopTime, fields),
+            **texts,
+            share=fields.number("share"),
+            lost=fields.number("lost"),
+            work=fields.object("work").all(int),
         )
-        if time.waves < 1 or time.work < 0:
-            raise HotloopError(f"gives loop {time.header} no waves, or less than no work")
+        if time.waves < 1:
+            raise HotloopError(f"gives loop {time.header} no waves")
         return time
 
     return {name: tuple(map(loop, saved.objects(name))) for name in saved}

@@ -140,7 +140,7 @@ def _compare(
         old[CYCLES], new[CYCLES] = (pair.before.cycles_per_trip, pair.cycles) if pair else (None, None)
         if CYCLES in watched and pair and pair.is_slower:
             regressions.append(CYCLES)
-        elif CYCLES in watched and not pair and times != ((), ()):
+        elif CYCLES in watched and not pair:
             undecided.append(CYCLES)
     mfma, opcodes = {}, {}
     if before.total and after.total:

@@ -42,9 +42,7 @@ def of_diff(diff: Diff, *, everything: bool) -> Iterator[Part]:
                 f"Not compared in {short(kernel.name)}: {', '.join(kernel.undecided)}", warning=True
             )
         if CYCLES in kernel.undecided:
-            yield Paragraph(
-                "Cycles need a loop on both sides, gfx942 or gfx950, and a baseline from `stats --cycles`."
-            )
+            yield Paragraph("Cycles need gfx942 or gfx950, and a baseline from `stats --cycles`.")
     for label, side in sides.items():
         for each in side.kernels:
             program = partial(getattr, side, "program")
@@ -57,7 +55,8 @@ def _cycles(kernel: KernelDiff) -> Iterator[Part]:
     if not kernel.loops:
         return
     (a, b), scaled = kernel.loops, kernel.metrics[CYCLES].after
-    words = f"{CYCLES} are the modelled cycles of a trip round {parts.loop_name(a)} in A."
+    what = f"a trip round {parts.loop_name(a)} in A" if a.depth else "a wave of A, which has no loop"
+    words = f"{CYCLES} are the modelled cycles of {what}."
     if scaled != b.cycles_per_trip:
         words += (
             f" A trip of B takes {b.cycles_per_trip:,}, with other work or other waves, so its figure is "

@@ -153,7 +153,8 @@ def _notes(stats: Stats) -> Iterator[str]:
 
 def _rows(stats: Stats, forms: Forms) -> Iterator[dict[str, Any]]:
     for kernel in stats.kernels:
-        loops = (stats.cycles or {}).get(kernel.name)
+        times = (stats.cycles or {}).get(kernel.name)
+        loops = None if times is None else [each for each in times if each.depth]
         yield {
             "name": kernel.name,
             "file": stats.file,

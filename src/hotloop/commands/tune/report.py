@@ -58,7 +58,7 @@ def of_tuning(tuning: Tuning) -> Iterator[Part]:
 
 def _cycles(tuning: Tuning) -> Iterator[Part]:
     for name, after in tuning.best.cycles.items() if tuning.best.changes else ():
-        if pair := compared(tuning.direct.cycles.get(name, ()), after):
+        if (pair := compared(tuning.direct.cycles.get(name, ()), after)) and pair.after.depth:
             yield Paragraph(
                 f"A trip round {parts.loop_name(pair.after)} takes {pair.before.cycles_per_trip:,} modelled "
                 f"cycles in the direct compile, and {pair.cycles:,} in the best build.",
