@@ -107,6 +107,10 @@ def test_the_lines_that_are_fetched(tmp_path, setup, body, lines):
     assert lines_fetched(tmp_path, setup, body) == pytest.approx(lines, rel=0.03, abs=0.05)
 
 
+def test_a_vector_that_is_loaded_into_exec_is_no_crash(tmp_path):
+    assert lines_fetched(tmp_path, "global_load_dwordx2 exec, v1, s[2:3]", f"{ADVANCE}; {LOAD}") == 2
+
+
 def test_a_small_table_stays_in_the_cache(tmp_path):
     lookup = f"{WAIT}; v_and_b32 v3, 60, v2; global_load_dword v4, v3, s[0:1]"
     assert lines_fetched(tmp_path, "s_nop 0", f"{ADVANCE}; {LOAD}; {lookup}") == 2

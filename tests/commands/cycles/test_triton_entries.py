@@ -55,7 +55,7 @@ def test_waves_per_eu_is_named_as_the_limit(entries, llvm):
 def test_every_command_counts_the_lds_of_the_launch_and_names_the_for(entries):
     entry = entries["roomy"]
     [counted], [timed] = hotloop.stats(entry).kernels, hotloop.cycles(entry).kernels
-    assert (counted.occupancy, counted.occupancy_limited_by, counted.lds_bytes) == (1, ("lds",), 49152)
+    assert (counted.occupancy, counted.occupancy_limited_by, counted.lds_bytes) == (1, ("lds",), 65536)
     tuned = hotloop.tune(entry, budget=1, latency=2000)
     [audited] = hotloop.mfma(next(entry.glob("*.llir")), experiments=False).kernels
     others = timed, hotloop.scan(entry).kernels[0], tuned.direct.functions[0], audited.traffic

@@ -25,7 +25,7 @@ from hotloop.amd.emulate.waves import Diverged
 from hotloop.amd.isa import operands, registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Flow, Trait, Unit
-from hotloop.amd.isa.registers import BANKS, EXEC, LANES, SCC, VECTOR
+from hotloop.amd.isa.registers import BANKS, EXEC, LANES, SCALARS, SCC, VECTOR
 from hotloop.amd.lanes.slices import Effect
 from hotloop.amd.lanes.spills import Spills
 from hotloop.base.arrays import Array
@@ -81,7 +81,8 @@ class Values:
     def write(self, numbers: int, results: Mapping[int, Array], doubts: Doubts) -> None:
         """EXEC is never in doubt, since it has all the lanes that may be active."""
         for number in registers.members(numbers):
-            self.held[number] = results.get(number, _ZERO)
+            value = results.get(number, _ZERO)
+            self.held[number] = value[:, :1] if number < SCALARS else value
         numbers &= ~_EXEC
         self.unknown, self.unbounded, self.varying, self.guessed = (
             bits | numbers if doubt else bits & ~numbers

@@ -20,6 +20,7 @@ from hotloop.base.files import StrPath
 
 _EXPECTED = "the code.json of a thread trace"
 _COLUMNS = "ISA, _, LineNumber, Source, Codeobj, Vaddr, Hit, Latency, Stall, Idle"
+_COUNTS = ("Hit", "Latency", "Idle")
 _ALIKE = 0.9  # of a loop's instructions must be found in the trace
 _LATENCIES = (100, 8000)  # between which one is fitted
 _INSENSITIVE = 0.02
@@ -46,9 +47,7 @@ class Trace:
                     f"is not {_EXPECTED}, or is an empty one", fix="`rocprofv3 --att` writes one."
                 )
             header = [name.strip() for name in saved.get("header", str, _COLUMNS).split(",")]
-            if missing := [
-                name for name in ("ISA", "Source", "Vaddr", "Hit", "Latency") if name not in header
-            ]:
+            if missing := [name for name in ("ISA", "Source", "Vaddr", *_COUNTS) if name not in header]:
                 raise HotloopError(f"has no column {missing[0]}")
             column = {name: str(place) for place, name in enumerate(header)}
             rows = saved.items("code")
@@ -58,9 +57,7 @@ class Trace:
                     pieces.append((text if mnemonic == ";" else "kernel", []))
                 if mnemonic != ";":
                     at, line = row.get(column["Vaddr"], int), self._line(row.get(column["Source"], str))
-                    hits, busy, idle = (
-                        row.get(column.get(name, ""), int, 0) for name in ("Hit", "Latency", "Idle")
-                    )
+                    hits, busy, idle = (row.get(column[name], int) for name in _COUNTS)
                     if not all(0 <= count < 2**63 for count in (at, hits, busy, idle)):
                         raise HotloopError(f"has a number out of range for `{mnemonic} {text}`")
                     pieces[-1][1].append(each := Instruction(mnemonic, text, at, None, line))
