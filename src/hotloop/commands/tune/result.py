@@ -37,7 +37,7 @@ class Build:
     changes: tuple[str, ...]  # in words; none for the direct compile
     stock_options: str | None  # what to paste, if the user's own compiler can make this build
     cycles: Mapping[str, tuple[LoopTime, ...]] = field(
-        default_factory=dict
+        default_factory=dict, compare=False
     )  # of `best` and `direct`, by kernel
     assembly: str = field(repr=False)
     code_object: bytes = field(repr=False)
