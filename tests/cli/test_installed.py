@@ -3,12 +3,25 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
+from packaging.requirements import Requirement
 
 from helpers import ROOT
 
 pytestmark = pytest.mark.slow
+
+
+def link_in(requirements, packages):
+    """These packages and what they need, and no others, from this environment. Unpacking them again is slow."""
+    for requirement in map(Requirement, requirements):
+        if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+            found = metadata.distribution(requirement.name)
+            for name in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
+                if not (packages / name).exists():
+                    (packages / name).symlink_to(found.locate_file(name))
+            link_in(found.requires or (), packages)
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -26,11 +39,14 @@ def test_from_a_git_url_with_no_extras_the_demo_and_tune_run(tmp_path):
         shutil.copy(ROOT / name, clone)
     for words in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m test"):
         subprocess.run(["git", *words.split()], cwd=clone, check=True, capture_output=True)
-    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
-    subprocess.run(
-        [programs / "pip", "install", "--quiet", "--no-compile", f"git+{clone.as_uri()}"], check=True
-    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", programs.parent], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    subprocess.run([*pip, "install", "--quiet", "--no-deps", f"git+{clone.as_uri()}"], check=True)
     shutil.rmtree(clone)
+    [packages] = programs.parent.glob("lib/*/site-packages")
+    [wheel] = metadata.distributions(name="hotloop", path=[str(packages)])
+    link_in(wheel.requires, packages)
+    subprocess.run([*pip, "check"], check=True)
 
     def installed(words):
         command = [programs / "hotloop", *words.split(), "--budget", "4", "--toolchain", "auto", "--json"]
@@ -41,4 +57,4 @@ def test_from_a_git_url_with_no_extras_the_demo_and_tune_run(tmp_path):
     assert demo["compiled_by"]["proxy"] and demo["checks"][0]["outputs"] == [4, 5, 6]
     assert "tl.dot(" in (tmp_path / "hotloop-demo/report.html").read_text()
     assert installed("tune hotloop-demo/attention_backward.ll --out again")["best"] == demo["best"]
-    assert list(programs.parent.glob("lib/*/site-packages/hotloop/py.typed"))
+    assert (packages / "hotloop/py.typed").exists()
