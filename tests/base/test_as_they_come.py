@@ -8,6 +8,7 @@ import pytest
 
 import hotloop
 from helpers import TRIPLE, hotloop_command, write
+from hotloop.llvm.experiment import machine_code
 
 TEXTS = [
     "assembly",
@@ -160,8 +161,9 @@ def damaged(data, rng, is_text):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", TEXTS + BINARIES)
-def test_damage_gives_a_result_or_an_error_that_names_a_file(kind, samples, tmp_path):
+def test_damage_gives_a_result_or_an_error_that_names_a_file(kind, samples, tmp_path, monkeypatch):
     """HOTLOOP_FUZZ=2000 makes this a long search."""
+    monkeypatch.setattr(machine_code, "_SECONDS_TO_ASSEMBLE", 2)  # a stray quote can hang LLVM's assembler
     data, read = samples[kind]
     for seed in range(int(os.environ.get("HOTLOOP_FUZZ", 25))):
         path = write(tmp_path / f"seed {seed}", damaged(data, random.Random(seed), kind in TEXTS))

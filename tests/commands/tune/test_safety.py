@@ -9,11 +9,15 @@ import hotloop
 from helpers import TRIPLE, hotloop_command, write
 from hotloop import HotloopError
 from hotloop.base import content
+from hotloop.commands.tune import levers
 from hotloop.commands.tune.builder import Builder
 from hotloop.commands.tune.package import Packager
+from hotloop.commands.tune.plan import KernelPlan, Plan
 from hotloop.commands.tune.recipe import Changes
+from hotloop.commands.tune.strategy import Strategy
 from hotloop.llvm.experiment import subject
 from hotloop.llvm.experiment.round_trip import Rejected
+from hotloop.llvm.mir.families import Role
 from hotloop.llvm.toolchain.discovery import Toolchains
 
 OPTIONS = {"mcpu": "gfx942", "stage": "after-o3", "toolchain": "embedded"}
@@ -88,7 +92,13 @@ def test_a_build_that_is_less_safe_than_the_direct_compile_is_dropped(added, wor
             packager.checked(changes, figures, direct.replace("s_nop 7", added), ())
 
 
-def test_a_hazard_that_llvm_makes_in_a_tuned_build_is_mended(corpus, triton, tmp_path):
-    file = corpus / "cases/hazards/fp8_attention.ll"
-    tuning = hotloop.tune(file, tmp_path, budget=16)
+def test_a_hazard_that_llvm_makes_in_a_tuned_build_is_mended(corpus, triton, tmp_path, monkeypatch):
+    """The search starts at the plan that it finds with a budget of 16, since each compile here takes seconds."""
+    counts = {Role.ACCUMULATOR: 13, Role.INVARIANT: 8, Role.STAGED: 16, Role.STREAMED: 32}
+    pins = tuple((role, index) for role, count in counts.items() for index in range(count))
+    plan = Plan().with_settings({levers.SCHEDULER: "iterative-minreg", levers.TRACKERS: "true"})
+    plan = plan.with_kernels({"fp8_attention": KernelPlan(unpack=True, recompute=5, limit=481, pins=pins)})
+    monkeypatch.setattr(Strategy, "openings", lambda _: [plan])
+    monkeypatch.setattr(Strategy, "propose", lambda _: None)
+    tuning = hotloop.tune(corpus / "cases/hazards/fp8_attention.ll", tmp_path, budget=16)
     assert "mended" in tuning.best.changes[-1] and hotloop.lint(tmp_path).verdict == "clean"

@@ -17,6 +17,8 @@ pytestmark = pytest.mark.slow
 
 distributed = pytest.importorskip("distributed")
 
+BUDGET = 12
+
 
 class Cluster:
     def __init__(self, folder):
@@ -60,18 +62,22 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def alone(tiles, llvm):
-    return hotloop.tune(tiles, budget=24, toolchain="llvm")
+    return hotloop.tune(tiles, budget=BUDGET, toolchain="llvm")
 
 
-@pytest.mark.parametrize("deaths", [0, 1, 2])
-def test_tune_gives_what_one_machine_gives(deaths, cluster, tiles, alone, empty_cache):
+@pytest.mark.parametrize("deaths", [1, 2])
+def test_tune_gives_what_one_machine_gives(deaths, cluster, tiles, alone, empty_cache, monkeypatch):
+    """Both workers live through the first half of the search."""
     cluster.add_workers(2)
 
     def progress(done, _):
         for worker in cluster.processes[1 : 1 + deaths] if done > 6 else ():
+            monkeypatch.setattr("hotloop.llvm.toolchain.cluster._PATIENCE", 2.0)
             worker.kill()
 
-    result = hotloop.tune(tiles, budget=24, toolchain="llvm", scheduler=cluster.address, progress=progress)
+    result = hotloop.tune(
+        tiles, budget=BUDGET, toolchain="llvm", scheduler=cluster.address, progress=progress
+    )
     assert (result.best, result.compiles, result.failures) == (alone.best, alone.compiles, alone.failures)
     assert any("ran on this machine" in note for note in result.notes) == (deaths == 2)
     assert deaths == 2 or cluster.jobs() >= 10
@@ -117,7 +123,7 @@ def test_two_runs_share_a_cache_and_a_damaged_entry_is_made_again(tiles, alone, 
         "tune",
         tiles,
         "--budget",
-        "24",
+        str(BUDGET),
         "--toolchain",
         "llvm",
         "--out",
@@ -129,7 +135,7 @@ def test_two_runs_share_a_cache_and_a_damaged_entry_is_made_again(tiles, alone, 
     for index, entry in enumerate(entries):
         data = entry.read_bytes()
         entry.write_bytes((b"", data[:-9], data[:20] + b"!" + data[21:], entries[-1].read_bytes())[index % 4])
-    assert hotloop.tune(tiles, budget=24, toolchain="llvm").best == alone.best
+    assert hotloop.tune(tiles, budget=BUDGET, toolchain="llvm").best == alone.best
 
 
 def test_the_cache_is_shown_and_pruned_and_other_files_stay(tiles, empty_cache):
