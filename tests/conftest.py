@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -19,6 +20,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not {"triton", "corpus"}.isdisjoint(item.fixturenames):
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    """At the usual rate, the garbage collector walks every module and test again and again."""
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

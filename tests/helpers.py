@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import subprocess
@@ -5,7 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from hotloop.cli import main
 from hotloop.llvm.toolchain.base import Action, Job
 
 ROOT = Path(__file__).parent.parent
@@ -20,7 +23,15 @@ def missing(what):
     (pytest.fail if os.environ.get("HOTLOOP_TEST_EVERY_TOOLCHAIN") else pytest.skip)(what)
 
 
-def hotloop_command(*arguments, **options):
+def hotloop_command(*arguments, cwd="."):
+    """In this process, which has NumPy and Numba loaded. The manual's examples start each command afresh."""
+    words = list(map(str, arguments))
+    with contextlib.chdir(cwd):
+        done = CliRunner().invoke(main, words, catch_exceptions=False, prog_name="hotloop")
+    return subprocess.CompletedProcess(words, done.exit_code, done.stdout, done.stderr)
+
+
+def hotloop_process(*arguments, **options):
     command = [sys.executable, "-m", "hotloop", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import hotloop
-from helpers import TRIPLE, compiled, hotloop_command, run, write
+from helpers import TRIPLE, compiled, hotloop_command, hotloop_process, run, write
 from hotloop.cli import main
 from hotloop.llvm.toolchain.base import Action
 
@@ -54,7 +54,7 @@ def test_bad_ir(attention, tmp_path, command, content, options, words):
 def test_bad_paths_and_kinds(embedded, tiles, tmp_path):
     assembly = write(tmp_path / "k.s", compiled(embedded, tiles.read_text()))
     cut = write(tmp_path / "cut.hsaco", run(embedded, Action.LINK, assembly.read_text())[:3000])
-    assert_refused(hotloop_command("stats", tmp_path / "missing"), "missing", "No such file")
+    assert_refused(hotloop_process("stats", tmp_path / "missing"), "missing", "No such file")
     assert_refused(hotloop_command("stats", tmp_path), "is a folder")
     assert_refused(hotloop_command("stats", cut), "cut.hsaco", "cut short")
     assert_refused(hotloop_command("stats", Path(sys.executable).resolve()), "not an AMDGPU code object")
@@ -64,11 +64,11 @@ def test_bad_paths_and_kinds(embedded, tiles, tmp_path):
 
 
 def test_a_traceback_needs_debug(tmp_path):
-    assert "Traceback" in hotloop_command("stats", tmp_path / "missing", "--debug").stderr
+    assert "Traceback" in hotloop_process("stats", tmp_path / "missing", "--debug").stderr
 
 
 def test_stats_json_from_standard_input(embedded, tiles):
-    done = hotloop_command("stats", "-", "--json", input=compiled(embedded, tiles.read_text()))
+    done = hotloop_process("stats", "-", "--json", input=compiled(embedded, tiles.read_text()))
     result = json.loads(done.stdout)
     kernel = result["kernels"][0]
     assert result["schema"] == 1

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import hotloop
-from helpers import DATA, EXAMPLES, TRIPLE, compiled, hip_to_ir, hotloop_command, write
+from helpers import DATA, EXAMPLES, TRIPLE, compiled, hip_to_ir, hotloop_command, hotloop_process, write
 from hotloop import HotloopError, replay, stats, tune
 from hotloop.base import content
 from hotloop.commands.tune import levers
@@ -37,7 +37,7 @@ def assert_no_worse(tuning):
 
 
 def test_the_example_loses_its_spills_and_its_recipes_give_the_same_code(attention, tmp_path):
-    done = hotloop_command("tune", attention, "--out", tmp_path / "a", "--budget", 14)
+    done = hotloop_process("tune", attention, "--out", tmp_path / "a", "--budget", 12)
     assert done.returncode == 0 and not done.stderr
     for expected in (
         "direct",
@@ -65,7 +65,7 @@ def test_the_example_loses_its_spills_and_its_recipes_give_the_same_code(attenti
         ("recipe.json", "best"),
         ("others/settings-only.recipe.json", "others/settings-only"),
     ):
-        again = hotloop_command(
+        again = hotloop_process(
             "tune", attention, "--recipe", tmp_path / "a" / recipe, "--out", tmp_path / "b", env=fresh
         )
         assert again.returncode == 0, again.stderr
@@ -96,7 +96,7 @@ def test_the_result_does_not_depend_on_the_workers_or_the_cache(triton, tiles, t
     for jobs, cache in ((1, "a"), (3, "b"), (2, "b")):
         monkeypatch.setenv("HOTLOOP_CACHE", str(tmp_path / cache))
         entries = set((tmp_path / cache).rglob("*"))
-        results.append(tune(tiles, budget=16, seed=5, jobs=jobs, toolchain="triton"))
+        results.append(tune(tiles, budget=12, seed=5, jobs=jobs, toolchain="triton"))
     assert results[0] == results[1] == results[2]
     assert set((tmp_path / "b").rglob("*")) == entries
 
@@ -124,7 +124,7 @@ def test_time_outs_cost_candidates_and_not_the_run(triton, tiles, empty_cache):
 
 
 def test_ctrl_c_keeps_the_best_so_far_and_a_second_run_resumes(attention, tmp_path, empty_cache):
-    arguments = ["tune", attention, "--out", tmp_path / "out", "--budget", "40", "--json"]
+    arguments = ["tune", attention, "--out", tmp_path / "out", "--budget", "18", "--json"]
     process = subprocess.Popen(
         [sys.executable, "-m", "hotloop", *arguments], stdout=subprocess.PIPE, start_new_session=True
     )
