@@ -45,6 +45,14 @@ _DEFAULTS = {
     "float_denorm_mode_16_64": 3,
     **dict.fromkeys(("dx10_clamp", "ieee_mode", "system_sgpr_workgroup_id_x"), 1),
 }
+_USER_SGPRS = {
+    "private_segment_buffer": 4,
+    **dict.fromkeys(
+        ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id", "flat_scratch_init"), 2
+    ),
+    "private_segment_size": 1,
+    "kernarg_preload_length": 1,
+}
 
 
 class Descriptor(dict[str, int]):
@@ -52,6 +60,14 @@ class Descriptor(dict[str, int]):
 
     def __missing__(self, name: str) -> int:
         return 0
+
+    @property
+    def user_sgprs(self) -> dict[str, range]:
+        """Where a wave finds each thing that it may ask for at its start."""
+        found, first = {}, 0
+        for name, size in _USER_SGPRS.items():
+            found[name] = range(first, first := first + size * self[f"user_sgpr_{name}"])
+        return found
 
 
 def of_directives(fields: Mapping[str, int], cpu: Processor) -> Descriptor:

@@ -32,6 +32,7 @@ class Effects(NamedTuple):
     masks: int  # the inputs that it takes as a flag for each lane
     writes: int
     traits: Trait
+    roles: str  # of the first operands, as an `Opcode` has them
 
 
 class Instruction(NamedTuple):
@@ -143,7 +144,7 @@ def _effects(mnemonic: str, text: str) -> Effects:
     if "cmpswap" in mnemonic and roles == "x":  # the value to compare with stays in the upper half
         writes &= writes >> writes.bit_count() // 2
     reads = inputs | by_role["k"] | (EXEC.bits | MODE.bits if opcode.unit in VECTOR_UNITS else 0)
-    return Effects(tuple(values), modifiers, named, reads, inputs, by_role["m"], writes, traits)
+    return Effects(tuple(values), modifiers, named, reads, inputs, by_role["m"], writes, traits, roles)
 
 
 _named = lru_cache(maxsize=10_000)(registers.within)

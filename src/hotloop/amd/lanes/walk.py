@@ -38,14 +38,6 @@ from hotloop.base.loops import find_loops, innermost
 _MOST_BARRIERS_APART = 32
 # A walk may follow this many instructions for each in the kernel, and some more. A step counts as ten.
 _WORK_FOR_EACH, _MORE_WORK, _WORK_OF_STEP = 10, 150_000, 10
-_USER_SGPRS = {
-    "private_segment_buffer": 4,
-    **dict.fromkeys(
-        ("dispatch_ptr", "queue_ptr", "kernarg_segment_ptr", "dispatch_id", "flat_scratch_init"), 2
-    ),
-    "private_segment_size": 1,
-    "kernarg_preload_length": 1,
-}
 
 
 class Region(NamedTuple):
@@ -137,7 +129,7 @@ class Walk:
     def _first_registers(self, ids: Array, active: Array) -> Registers:
         """The arguments and the work-group's number are the same in all waves."""
         fields = self._routes.kernel.descriptor
-        implied = sum(size * fields[f"user_sgpr_{name}"] for name, size in _USER_SGPRS.items())
+        implied = sum(map(len, fields.user_sgprs.values()))
         count = max(fields["user_sgpr_count"], implied) + sum(
             fields[f"system_sgpr_workgroup_id_{a}"] for a in "xyz"
         )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hotloop.amd.code.program import Program
+from hotloop.amd.isa.addresses import address_registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import VECTOR_MEMORY, Flow, Trait, Unit
 from hotloop.amd.isa.processors import processor
@@ -19,7 +20,7 @@ from hotloop.amd.timing.facts import SIMDS
 from hotloop.amd.timing.loop import LoopModel
 from hotloop.amd.timing.model import Member, Workload
 from hotloop.amd.timing.result import KernelCycles
-from hotloop.amd.timing.stand_ins import Machine, address_registers
+from hotloop.amd.timing.stand_ins import Machine
 from hotloop.base.errors import HotloopError
 
 _ASSUMPTIONS = (

@@ -10,6 +10,7 @@ import numpy as np
 
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa import mnemonics
+from hotloop.amd.isa.addresses import address_registers
 from hotloop.amd.isa.instruction import MOST_IN_FLIGHT, Instruction
 from hotloop.amd.isa.opcodes import VECTOR_MEMORY, Counter, Trait, Unit
 from hotloop.amd.isa.registers import LANES, SCALAR
@@ -17,7 +18,6 @@ from hotloop.amd.timing.banks import Service, words_of
 from hotloop.amd.timing.engine import OP, Kind
 from hotloop.amd.timing.facts import SLOT, facts_of
 from hotloop.amd.timing.lines import Traffic, width_of
-from hotloop.amd.timing.stand_ins import address_registers
 from hotloop.base.arrays import Array
 
 _LOOK_BACK = 4  # instructions, after which every result is ready

@@ -48,11 +48,11 @@ class Stall(IntEnum):
     BARRIER = 7
 
 
-def _integers(names: str, *others: tuple[Any, ...]) -> np.dtype[Any]:
+def integers(names: str, *others: tuple[Any, ...]) -> np.dtype[Any]:
     return np.dtype([*((name, np.int64) for name in names.split()), *others], align=True)
 
 
-OP = _integers(
+OP = integers(
     "kind "
     "issue "  # for how long it holds its wave
     "port "  # and the way to its unit, which other waves share
@@ -66,7 +66,7 @@ OP = _integers(
     ("fetch", np.float64),  # the cycles for each line that misses, at the rate that memory sustains
     ("misses", np.float32, PATTERN),  # the cache lines that it fetches in each trip
 )
-WAVE = _integers(
+WAVE = integers(
     "first stop simd group "  # its ops, and where it runs
     "owed "  # the barriers that it must pass before its first trip
     "is_measured "
@@ -77,15 +77,15 @@ WAVE = _integers(
     ("vm_ends", np.int64, (64, 2)),  # when each op in flight ends, and which op decides that
     ("lgkm_ends", np.int64, (64, 2)),
 )
-EVENT = _integers("wave op issue start end stall")  # start and end are those of its unit's work
-TALLY = _integers(
+EVENT = integers("wave op issue start end stall")  # start and end are those of its unit's work
+TALLY = integers(
     "awaited "  # the stalls that were waits for its result
     "culprit",  # the op that it last waited for
     ("stalls", np.int64, len(Stall)),
 )
-_SIMD = _integers("scalar vector matrix reading")  # until when each unit works, and an MFMA reads registers
-_PAIR = _integers("port count", ("served", np.int64, _RING))  # two SIMDs share their way to LDS
-_SHARED = _integers(
+_SIMD = integers("scalar vector matrix reading")  # until when each unit works, and an MFMA reads registers
+_PAIR = integers("port count", ("served", np.int64, _RING))  # two SIMDs share their way to LDS
+_SHARED = integers(
     "lds port addresser returned count oldest",
     ("in_flight", np.float64),  # lines
     ("fetched", np.float64),  # when memory has caught up
@@ -104,7 +104,7 @@ class Limits(NamedTuple):
     cycles_to_fill: int  # a line of L1
 
 
-def _compiled(function: _Function) -> _Function:
+def compiled(function: _Function) -> _Function:
     return cast(_Function, njit(cache=True, nogil=True)(function))
 
 
@@ -122,7 +122,7 @@ def simulate(
     return cycles, tallies, logged
 
 
-@_compiled
+@compiled
 def _run(
     ops: Array,
     waves: Array,
@@ -190,12 +190,12 @@ def _run(
     return now - began, logged
 
 
-@_compiled
+@compiled
 def _slot(time: int) -> int:
     return (time + SLOT - 1) // SLOT * SLOT
 
 
-@_compiled
+@compiled
 def _obstacle(
     op: Record, wave: Record, simd: Record, shared: Record, limits: Limits, now: int
 ) -> tuple[int, int, int]:
@@ -224,7 +224,7 @@ def _obstacle(
     return now, 0, 0
 
 
-@_compiled
+@compiled
 def _issue(
     op: Record, wave: Record, simd: Record, pair: Record, shared: Record, limits: Limits, now: int
 ) -> tuple[int, int, int]:
@@ -262,7 +262,7 @@ def _issue(
     return at, start, end
 
 
-@_compiled
+@compiled
 def _through_l1(
     op: Record, shared: Record, limits: Limits, misses: float, latency: int, now: int
 ) -> tuple[int, int]:
@@ -292,7 +292,7 @@ def _through_l1(
     return start, shared.returned
 
 
-@_compiled
+@compiled
 def _count(ends: Array, count: int, end: int, op: int) -> None:
     """A counter falls in order, so an op seems to end no sooner than the one before it."""
     place, before = count % 64, (count - 1) % 64
@@ -301,7 +301,7 @@ def _count(ends: Array, count: int, end: int, op: int) -> None:
     ends[place, 0], ends[place, 1] = end, op
 
 
-@_compiled
+@compiled
 def _advance(wave: Record, op: Record, at: int) -> None:
     wave.issue_times[wave.issued % 8] = at
     wave.issued += 1
@@ -312,7 +312,7 @@ def _advance(wave: Record, op: Record, at: int) -> None:
         wave.trip += 1
 
 
-@_compiled
+@compiled
 def _arrive(waves: Array, wave: Record, now: int) -> None:
     """At a barrier. It opens a slot after the last wave of the work-group has come."""
     wave.ready = _NEVER
@@ -324,7 +324,7 @@ def _arrive(waves: Array, wave: Record, now: int) -> None:
             other.ready = now + SLOT
 
 
-@_compiled
+@compiled
 def _sort(order: Array, waves: Array) -> None:
     place = 0
     for priority in range(3, -1, -1):

@@ -56,6 +56,14 @@ class Workload:
             each[-1]["wait_vm"] = each[-1]["wait_lgkm"] = 0
         return Workload(costs.facts, steps, np.concatenate(ops), members, groups)
 
+    def of_trip(self, member: Member) -> Workload:
+        """With only the waves that run the same steps as one."""
+        first, stop = member[:2]
+        members = [
+            each._replace(first=0, stop=stop - first) for each in self.members if each[:2] == (first, stop)
+        ]
+        return replace(self, steps=self.steps[first:stop], ops=self.ops[first:stop], members=members)
+
     def with_ops(self, ops: Array) -> Workload:
         return replace(self, ops=ops)
 
@@ -92,14 +100,14 @@ class Workload:
             facts.line_bytes // facts.l1_bytes_a_cycle,
         )
         log = np.zeros(trips * each_trip if logs else 0, EVENT)
-        cycles, tallies, logged = engine.simulate(self._at(latency), waves, limits, trips // 2, trips, log)
+        cycles, tallies, logged = engine.simulate(self.at(latency), waves, limits, trips // 2, trips, log)
         weights = (self.shares > 0) / (trips * waves["is_measured"].sum())
         stalls, awaited = tallies["stalls"] * weights[:, None], tallies["awaited"] * weights
         return Outcome(cycles / trips, stalls, awaited, tallies["culprit"], log[:logged])
 
     def bounds(self, latency: float, counted: Array) -> dict[str, float]:
         """For how long each unit is busy with the `counted` steps. No trip is shorter than any of these."""
-        ops, facts = self._at(latency), self.facts
+        ops, facts = self.at(latency), self.facts
         kind, busy, port = ops["kind"], ops["busy"], ops["port"]
         resident, is_run = [*self.members] * self.groups, (ops["issue"] > 0) * counted
         on_simds = np.array([self._runners(resident[simd::SIMDS]) for simd in range(SIMDS)]) * is_run
@@ -118,7 +126,7 @@ class Workload:
         }
         return {unit: float(np.max(cycles)) for unit, cycles in found.items()}
 
-    def _at(self, latency: float) -> Array:
+    def at(self, latency: float) -> Array:
         """The ops. A latency below the usual one means more hits in L2, and so a higher rate of lines too."""
         ops, facts = self.ops.copy(), self.facts
         ops["miss_latency"][ops["miss_latency"] == 0] = max(round(latency), 1)

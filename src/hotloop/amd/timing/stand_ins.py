@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from operator import is_
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ from hotloop.amd.emulate.dispatch import work_items
 from hotloop.amd.emulate.faults import Unsupported
 from hotloop.amd.emulate.waves import Diverged
 from hotloop.amd.isa import operands, registers
+from hotloop.amd.isa.addresses import address_places, address_registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Flow, Trait, Unit
 from hotloop.amd.isa.registers import BANKS, EXEC, LANES, SCALARS, SCC, VECTOR
@@ -188,7 +188,7 @@ class Machine:
         active = self._active(values)
         doubts = values.doubts(address_registers(each))
         addresses: Array = np.zeros((self.waves, LANES), np.int64)
-        for index in _addressing(each.mnemonic, each.text)[0]:
+        for index in address_places(each):
             span = registers.span(text := each.operands[index])
             if not span:
                 addresses += operands.integer(text) or 0
@@ -280,24 +280,3 @@ def _factors(each: Instruction) -> int:
 def _word(each: Instruction, index: int, values: Values) -> Array:
     span = registers.span(text := each.operands[index])
     return values[span.first] if span else _ZERO + np.uint32((operands.integer(text) or 0) % 2**32)
-
-
-def address_registers(each: Instruction) -> int:
-    return _addressing(each.mnemonic, each.text)[1]
-
-
-@lru_cache(maxsize=10_000)
-def _addressing(mnemonic: str, text: str) -> tuple[Sequence[int], int]:
-    """The places of the operands that add up to the address of a memory instruction, and their registers."""
-    each = Instruction(mnemonic, text)
-    count, traits, first = len(each.operands), each.effects.traits, int(bool(each.writes))
-    places: Sequence[int]
-    if Trait.OPAQUE in traits or "addtid" in mnemonic:
-        places = ()
-    elif each.unit is Unit.LDS:
-        places = range(count)[first : first + 1]
-    elif each.unit is Unit.SMEM or "buffer" in mnemonic:
-        places = range(Trait.TO_LDS not in traits, count)
-    else:  # the data of a store follows its address
-        places = [index for index in range(first, count) if index != first + 1 or Trait.STORES not in traits]
-    return places, sum({each.effects.named[index] for index in places})

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from hotloop.amd.analysis.routes import Routes
 from hotloop.amd.isa import operands
+from hotloop.amd.isa.addresses import address_registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import VECTOR_MEMORY, Flow, Trait, Unit
 from hotloop.amd.isa.registers import VECTOR
@@ -14,7 +15,6 @@ from hotloop.amd.timing import lines
 from hotloop.amd.timing.banks import Banks
 from hotloop.amd.timing.costs import Step
 from hotloop.amd.timing.facts import Facts
-from hotloop.amd.timing.stand_ins import address_registers
 from hotloop.amd.timing.trial import Trial
 
 

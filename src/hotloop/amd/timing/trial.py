@@ -18,11 +18,12 @@ import numpy as np
 
 from hotloop.amd.analysis.routes import Routes
 from hotloop.amd.code.kernel import Shape
+from hotloop.amd.isa.addresses import address_registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Flow, Unit
 from hotloop.amd.isa.registers import EXEC, SCC
 from hotloop.amd.lanes.slices import sliced
-from hotloop.amd.timing.stand_ins import Compared, Machine, Touch, Values, address_registers, merged
+from hotloop.amd.timing.stand_ins import Compared, Machine, Touch, Values, merged
 from hotloop.base import flow
 from hotloop.base.loops import Loop, find_loops, innermost
 
