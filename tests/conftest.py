@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 import shutil
@@ -7,7 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from helpers import EXAMPLES, SHARED, hip_to_ir, missing
 from hotloop.base.errors import HotloopError
+from hotloop.llvm.toolchain.base import stamp
 from hotloop.llvm.toolchain.discovery import Toolchains, major_version
+from hotloop.llvm.toolchain.processes import output_of
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -34,6 +37,19 @@ def shared_cache(tmp_path_factory):
     root = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["HOTLOOP_CACHE"] = str(root / "hotloop-cache")
     os.environ["TRITON_CACHE_DIR"] = str(root / "triton-cache")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def versions_asked_once():
+    """Each call of the library asks the compilers for their versions, which takes longer than a small compile."""
+    answer = functools.cache(lambda command, _: output_of(command))
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("llvm", "embedded"):
+            patch.setattr(
+                f"hotloop.llvm.toolchain.{module}.output_of",
+                lambda command: answer(tuple(command), stamp(command[:1])),
+            )
+        yield
 
 
 @pytest.fixture
