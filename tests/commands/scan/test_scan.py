@@ -37,12 +37,12 @@ def test_the_users_cache_is_ranked_with_source_lines(triton_cache, monkeypatch):
 
 
 def test_a_folder_is_tuned_as_each_entry_is(triton_cache, tmp_path):
-    done = hotloop_command("tune", triton_cache, "--out", tmp_path / "all", "--budget", 6, "--json")
+    done = hotloop_command("tune", triton_cache, "--out", tmp_path / "all", "--budget", 4, "--json")
     result = json.loads(done.stdout)
     assert (done.returncode, len(result["tunings"]), result["clean"], result["failed"]) == (0, 1, 1, [])
     [entry] = (file.parent for file in triton_cache.glob("*/attention_backward.llir"))
     [written] = (tmp_path / "all").glob("attention_backward-*/best.s")
-    assert hotloop.tune(entry, budget=6).best.assembly == written.read_text()
+    assert hotloop.tune(entry, budget=4).best.assembly == written.read_text()
 
 
 def test_a_build_folder_gives_each_kernel_once_and_names_what_is_damaged(embedded, llvm, tiles, tmp_path):

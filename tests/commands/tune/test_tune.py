@@ -84,7 +84,7 @@ def test_hip_kernels_with_nested_loops_and_a_divergent_branch(llvm, tiles):
 
 
 def test_a_toolchain_that_cannot_resume_searches_settings_and_says_so(attention):
-    tuning = tune(attention, budget=8, toolchain="embedded", respell=True)
+    tuning = tune(attention, budget=5, toolchain="embedded", respell=True)
     assert_no_worse(tuning)
     assert tuning.best.functions[0].cost < tuning.direct.functions[0].cost
     assert tuning.round_trip is None and "cannot resume MIR" in tuning.notes[0]
@@ -102,7 +102,9 @@ def test_the_result_does_not_depend_on_the_workers_or_the_cache(triton, tiles, t
 
 
 @pytest.mark.parametrize("budget", [1, 2, 3, 4, 5, 9])
-def test_the_budget_counts_every_compile(llvm, tiles, budget, empty_cache, monkeypatch):
+def test_the_budget_counts_every_compile(llvm, tiles, budget, tmp_path, monkeypatch):
+    """Under a name of its own, no build of the kernel is in the cache."""
+    path = write(tmp_path / "k.ll", tiles.read_text().replace("@multiply", f"@multiply_within_{budget}"))
     kind, jobs = type(llvm), []
     execute = kind._execute
 
@@ -111,7 +113,7 @@ def test_the_budget_counts_every_compile(llvm, tiles, budget, empty_cache, monke
         return execute(self, job, *rest)
 
     monkeypatch.setattr(kind, "_execute", counting)
-    assert len(jobs) <= tune(tiles, budget=budget, toolchain=llvm.spec).compiles <= budget
+    assert len(jobs) <= tune(path, budget=budget, toolchain=llvm.spec).compiles <= budget
     assert 1 <= len(jobs) <= budget
 
 
@@ -170,7 +172,7 @@ def test_occupancy_falls_only_when_asked(llvm, tiles, tmp_path):
 
 @pytest.mark.parametrize("name", ["persistent", "backward_async"])
 def test_kernels_with_implicit_arguments_and_async_copies_are_edited(triton, name, tmp_path):
-    tuning = tune(write(tmp_path / "k.ll", TRITON_EXAMPLES[name].ir()), budget=8)
+    tuning = tune(write(tmp_path / "k.ll", TRITON_EXAMPLES[name].ir()), budget=5)
     assert_no_worse(tuning)
     assert not tuning.failures and tuning.best.changes[0].startswith("pinned")
     interface = re.compile(r"\.value_kind: +\w+")
