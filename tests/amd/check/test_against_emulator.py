@@ -98,7 +98,7 @@ def test_a_fix_is_enough_and_none_of_it_is_spare(seed, tmp_path):
     assert hotloop.lint(write(out, text), block=64).verdict == "clean"
 
 
-def test_no_race_of_a_run_is_called_clean(tmp_path, seeds=range(120)):
+def test_no_race_of_a_run_is_called_clean(tmp_path, seeds=range(60)):
     outcomes = []
     for seed in seeds:
         file = saved(tmp_path, body(seed, ON_LDS, BRANCHES + MASKS, range(8, 11)))

@@ -39,6 +39,8 @@ def test_triton_kernels_match_numpy(family, cpu, triton, tmp_path):
     import triton_zoo
 
     names = [name for name in triton_zoo.ZOO if name.startswith(family)]
+    if (family, cpu) == ("scaled_matmul", "gfx942"):  # it widens in software, whatever the MFMA's size
+        names = ["scaled_matmul_fp4_32", "scaled_matmul_fp8_16"]
     for name in names:
         kernel, case = triton_zoo.build(name, cpu)
         print(name)

@@ -25,6 +25,11 @@ def edited(folder, change):
     return write(folder / "launch.json", json.dumps(launch))
 
 
+@pytest.fixture
+def two_trips(tmp_path):
+    return edited(tmp_path, lambda launch: launch["args"][10].update(i32=128))
+
+
 def test_a_tuned_build_is_identical_and_moves_less(builds):
     done = hotloop_command("equiv", *builds, "--launch", LAUNCH, "--json")
     result = json.loads(done.stdout)
@@ -35,7 +40,7 @@ def test_a_tuned_build_is_identical_and_moves_less(builds):
 
 
 @pytest.mark.parametrize("kind", mutations.KINDS)
-def test_seeded_faults_are_caught(kind, builds, tmp_path):
+def test_seeded_faults_are_caught(kind, builds, two_trips, tmp_path):
     """Sites that may be harmless are passed over. docs/benchmarks.md has the rates for all sites."""
     assembly = builds[0].read_text()
     lines = assembly.split("\n")
@@ -47,7 +52,7 @@ def test_seeded_faults_are_caught(kind, builds, tmp_path):
     ]
     assert len(mutants) >= 3
     for line, text in mutants[:3]:
-        result = hotloop.equiv(builds[0], write(tmp_path / "mutant.s", text), LAUNCH)
+        result = hotloop.equiv(builds[0], write(tmp_path / "mutant.s", text), two_trips)
         faults = [(fault.kind, fault.line) for fault in result.runs[1].faults]
         if kind == "dropped barrier":
             assert (result.verdict, {name for name, _ in faults} - {"unwritten"}) == (
@@ -61,13 +66,13 @@ def test_seeded_faults_are_caught(kind, builds, tmp_path):
             assert all(found == "unwritten" for found, _ in faults), line
 
 
-def test_a_small_difference_gets_its_snr(builds, tmp_path):
+def test_a_small_difference_gets_its_snr(builds, two_trips, tmp_path):
     text = builds[0].read_text()
     other = write(tmp_path / "other.s", text.replace("v_exp_f32_e32", "v_mov_b32_e32", 1))
-    result = hotloop.equiv(builds[0], other, LAUNCH)
+    result = hotloop.equiv(builds[0], other, two_trips)
     least = min(output.agreement.snr_db for output in result.outputs)
     assert result.verdict == "different" and all(each.agreement.max_abs_difference for each in result.outputs)
-    assert [hotloop.equiv(builds[0], other, LAUNCH, snr=least + n).verdict for n in (-1, 1)] == [
+    assert [hotloop.equiv(builds[0], other, two_trips, snr=least + n).verdict for n in (-1, 1)] == [
         "close",
         "different",
     ]
