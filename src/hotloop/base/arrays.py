@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import io
 import math
+from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,16 +17,34 @@ from hotloop.base.files import StrPath, read_bytes
 
 Array = NDArray[Any]
 
-DTYPES: dict[str, np.dtype[Any]] = {
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "fp16": np.dtype(np.float16),
-    "fp32": np.dtype(np.float32),
-    "fp64": np.dtype(np.float64),
-    "fp8_e4m3fn": np.dtype(ml_dtypes.float8_e4m3fn),
-    "fp8_e4m3fnuz": np.dtype(ml_dtypes.float8_e4m3fnuz),
-    "fp8_e5m2": np.dtype(ml_dtypes.float8_e5m2),
-    "fp8_e5m2fnuz": np.dtype(ml_dtypes.float8_e5m2fnuz),
-}
+
+class Dtypes(Mapping[str, np.dtype[Any]]):
+    """Types by short names. `names` has what NumPy or ml_dtypes calls each."""
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self.names = names
+
+    def __getitem__(self, name: str) -> np.dtype[Any]:
+        return _dtype(self.names[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@cache
+def _dtype(name: str) -> np.dtype[Any]:
+    if "float" in name:
+        importlib.import_module("ml_dtypes")  # it takes a second, and teaches NumPy these names
+    return np.dtype(name)
+
+
+DTYPES = Dtypes(
+    {"bf16": "bfloat16", "fp16": "f2", "fp32": "f4", "fp64": "f8"}
+    | {f"fp8_{name}": f"float8_{name}" for name in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")}
+)
 _HEADER = 128  # long enough to hold the type
 
 
@@ -59,7 +79,7 @@ def typed(array: Array, name: str | None) -> Array:
     is_narrow = array.dtype.kind in "iu" and array.itemsize <= 2  # as bf16 and fp8 are often saved
     if (name is None and not is_plain and not is_narrow) or (name == "int" and array.dtype.kind in "iu"):
         return array
-    if name not in DTYPES:
+    if not name or name not in DTYPES:
         cause = f"unknown type {name!r}" if name else "does not say which type its bytes are"
         raise HotloopError(cause, fix=f"Give --dtype: {', '.join(DTYPES)}, or int for integers.")
     is_raw = is_plain or array.dtype.kind in "iu"

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import ml_dtypes
 import numpy as np
 
 from hotloop.amd.code.program import Program
@@ -18,12 +17,13 @@ from hotloop.amd.emulate.waves import Waves
 from hotloop.amd.isa import hazards, operands, registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.registers import BANKS, FLAT_SCRATCH, SCALARS, VECTOR, XNACK_MASK, Span
-from hotloop.base.arrays import Array
+from hotloop.base.arrays import Array, Dtypes
 
 Reader = Callable[[Waves], Array]
 
-TYPES = {f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}") for kind in "uif" for bits in (16, 32, 64)}
-TYPES["bf16"] = np.dtype(ml_dtypes.bfloat16)
+TYPES = Dtypes(
+    {f"{kind}{bits}": f"{kind}{bits // 8}" for kind in "uif" for bits in (16, 32, 64)} | {"bf16": "bfloat16"}
+)
 _APERTURES = {"src_shared_base": SHARED_BASE, "src_private_base": PRIVATE_BASE}
 _INVERSE_2PI = 0.15915494309189532
 # The 64-bit constants that need no literal.

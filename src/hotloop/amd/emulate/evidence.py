@@ -14,7 +14,7 @@ from hotloop.amd.emulate.machine import Machine
 from hotloop.amd.emulate.result import Executed, LoopRun
 from hotloop.amd.isa import mnemonics
 from hotloop.amd.isa.opcodes import Unit
-from hotloop.base.arrays import Array
+from hotloop.base.arrays import DTYPES, Array
 
 
 def executed(machine: Machine) -> Executed:
@@ -74,7 +74,7 @@ def values(launch: Launch, argument: int, array: Array, stored: Array) -> Array:
     """The elements of a buffer that have a stored byte, in the type that they are known to have."""
     dtype = launch.buffers[argument].dtype
     if dtype is None and array.dtype.type is np.void:
-        dtype = np.dtype("bfloat16" if array.itemsize == 2 else np.uint8)
+        dtype = DTYPES["bf16"] if array.itemsize == 2 else np.dtype(np.uint8)
     flat = array.ravel("A").view(array.dtype if dtype is None else dtype)
     found: Array = flat[stored.reshape(len(flat), -1).any(axis=1)]
     return found
@@ -89,7 +89,7 @@ def may_hide_floats(buffer: Buffer) -> bool:
 def emptiness(buffer: Buffer, array: Array) -> str | None:
     """Why equal values would show nothing."""
     if may_hide_floats(buffer) and array.itemsize == 2:
-        array = array.view("bfloat16")
+        array = array.view(DTYPES["bf16"])
     with np.errstate(all="ignore"):
         is_zero, is_finite = array == np.zeros((), array.dtype), np.isfinite(array)
     if (is_finite & ~is_zero).any():

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hotloop.base import arrays, content
-from hotloop.base.arrays import Array
+from hotloop.base.arrays import Array, Dtypes
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.fields import Fields
 from hotloop.base.files import StrPath, read_bytes
@@ -17,9 +17,9 @@ from hotloop.base.files import StrPath, read_bytes
 VERSION = 1
 _LARGEST_BUFFER = 1 << 28
 _MOST_GROUPS = 1 << 20
-_INTEGERS = {f"{sign}{bits}": np.dtype(f"<{sign}{bits // 8}") for sign in "iu" for bits in (8, 16, 32, 64)}
-_FLOATS = arrays.DTYPES | {f"f{bits}": arrays.DTYPES[f"fp{bits}"] for bits in (16, 32, 64)}
-_TYPES = _INTEGERS | _FLOATS
+_INTEGERS = {f"{sign}{bits}": f"<{sign}{bits // 8}" for sign in "iu" for bits in (8, 16, 32, 64)}
+_FLOATS = Dtypes({**arrays.DTYPES.names, "f16": "f2", "f32": "f4", "f64": "f8"})
+_TYPES = Dtypes({**_INTEGERS, **_FLOATS.names})
 
 Size = tuple[int, int, int]
 
@@ -125,7 +125,7 @@ def _scalar(fields: Fields, kind: str) -> bytes:
     if kind in _FLOATS:
         return _rounded(np.array(fields.number(kind)), _FLOATS[kind]).tobytes()
     value = fields.get(kind, int)
-    return value.to_bytes(_INTEGERS[kind].itemsize, "little", signed=value < 0 and kind[0] == "i")
+    return value.to_bytes(_TYPES[kind].itemsize, "little", signed=value < 0 and kind[0] == "i")
 
 
 def _rounded(values: Array, dtype: np.dtype[np.generic]) -> Array:

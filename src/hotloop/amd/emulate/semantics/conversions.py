@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from hotloop.amd.emulate.decoder import TYPES, Decoder, Family
@@ -14,22 +13,24 @@ from hotloop.amd.emulate.op import Step
 from hotloop.amd.emulate.semantics import bits
 from hotloop.amd.emulate.semantics.alu import Function, alu
 from hotloop.amd.emulate.semantics.arithmetic import bits_of, exponent_of
-from hotloop.base.arrays import Array
+from hotloop.base.arrays import Array, Dtypes
 
-_limits: Function = ml_dtypes.finfo
 _MOST_FP4 = 6.0
+_NARROWEST = {"fp6": "float6_e2m3fn", "bf6": "float6_e3m2fn", "fp4": "float4_e2m1fn"}
+_CDNA3 = Dtypes({"fp8": "float8_e4m3fnuz", "bf8": "float8_e5m2fnuz", **_NARROWEST})
+_CDNA4 = Dtypes({"fp8": "float8_e4m3fn", "bf8": "float8_e5m2", **_NARROWEST})
 
 
 def small_float(name: str, is_cdna4: bool) -> np.dtype[Any]:
     """CDNA3 has AMD's own 8-bit formats, and CDNA4 those of the Open Compute Project."""
-    formats: dict[str, type[np.generic]] = {
-        "fp8": ml_dtypes.float8_e4m3fn if is_cdna4 else ml_dtypes.float8_e4m3fnuz,
-        "bf8": ml_dtypes.float8_e5m2 if is_cdna4 else ml_dtypes.float8_e5m2fnuz,
-        "fp6": ml_dtypes.float6_e2m3fn,
-        "bf6": ml_dtypes.float6_e3m2fn,
-        "fp4": ml_dtypes.float4_e2m1fn,
-    }
-    return np.dtype(formats[name])
+    return (_CDNA4 if is_cdna4 else _CDNA3)[name]
+
+
+def _limits(dtype: np.dtype[Any]) -> Any:
+    import ml_dtypes  # slow to load
+
+    finfo: Function = ml_dtypes.finfo
+    return finfo(dtype)
 
 
 def power_of_two(exponent: Array) -> Array:
