@@ -88,6 +88,7 @@ def test_the_new_code_must_go_on_where_the_old_did():
             "`s_getpc_b64 s[10:11]` at line 14 is not understood",
         ),
         (counted("s_add_u32 s10, s10, other@rel32@lo+4"), NEW, "is not understood"),
+        (counted("v_mfma_ld_scale_b32 v3, v4"), NEW, "is not understood"),
         (counted("s_cbranch_cdbgsys .Lb; s_nop 0; .Lb:"), NEW, "is not understood"),
     ],
 )
@@ -100,6 +101,7 @@ def test_other_control_flow_is_refused(old, new, message):
     [
         ("s_cbranch_vccz .Lin", "`s_cbranch_vccz .Lin` at line 13 no longer leads where it did."),
         ("s_set_gpr_idx_on s9, gpr_idx(SRC0)", "It is not known which registers are used after the old"),
+        (".long 0xbf820002", "It is not known which registers are used after the old"),
         (
             "s_cbranch_vccz .Lat; s_setpc_b64 s[20:21]",
             "It is not known where `s_setpc_b64 s[20:21]` at line 14 leads.",
@@ -109,6 +111,11 @@ def test_other_control_flow_is_refused(old, new, message):
 )
 def test_what_may_reach_into_the_loop_is_refused(before, message):
     assert verdict(counted(f"{ADD}; .Lin:"), NEW, before).startswith(message)
+
+
+def test_other_processors_are_refused():
+    text = text_of(OLD, STORE).replace("gfx942", "gfx908")
+    assert judged(text, loop_of(OLD, NEW)) == "The instructions of gfx908 are not known well enough."
 
 
 def test_no_other_function_branches_into_the_kernel():

@@ -2,7 +2,20 @@
 
 import pytest
 
-from rescheduled import DRAIN, LGKM, PROVED, STORE, VM, counted, plain, rotated, verdict
+from rescheduled import (
+    DRAIN,
+    LGKM,
+    PROVED,
+    STORE,
+    VM,
+    counted,
+    judged,
+    loop_of,
+    plain,
+    rotated,
+    text_of,
+    verdict,
+)
 
 LOAD, OTHER = "global_load_dword v3, v1, s[4:5]", "global_load_dword v4, v1, s[4:5] offset:4"
 SCALAR, COHERENT = "s_load_dword s10, s[4:5], 0x0", f"{OTHER} sc1"
@@ -56,6 +69,9 @@ def test_these_may_swap(pair):
         (PUT, GET),
         (PRIORITY, LOAD),
         ("buffer_inv sc1", READ),
+        ("s_sleep 1", READ),
+        ("s_memtime s[10:11]", LOAD),
+        ("global_atomic_add v7, v1, v2, s[6:7] sc0", READ),
     ],
 )
 def test_these_may_not(pair):
@@ -71,6 +87,29 @@ def test_a_load_stays_on_its_side_of_a_barrier_that_orders_a_store():
     assert swapped(LOAD, BARRIER, before=STORE) == PROVED
     assert "ahead of" in swapped(LOAD, BARRIER, after=STORE)
     assert swapped(BARRIER, LOAD, after=STORE) == PROVED
+
+
+def test_a_load_stays_after_the_barrier_that_hands_on_an_acquire():
+    assert "ahead of" in swapped(BARRIER, LOAD, before=COHERENT)
+    assert "ahead of" in swapped(BARRIER, LOAD, before=COHERENT, distinct=[1])
+
+
+def test_a_flag_in_lds_may_order_anything():
+    consumer = f".Lspin:; {READ}; {LGKM}; v_cmp_eq_u32_e32 vcc, 0, v5; s_cbranch_vccnz .Lspin"
+    assert swapped(STORE, WRITE, after=consumer).endswith("so any access may be a signal.")
+
+
+@pytest.mark.parametrize("flag", [f"{STORE} offset:4", ATOMIC])
+@pytest.mark.parametrize(
+    "change", [("gfx942", "gfx90a"), (".amdhsa_accum_offset", ".amdhsa_tg_split 1\n.amdhsa_accum_offset")]
+)
+def test_a_wait_stays_where_it_is_all_of_a_release(flag, change):
+    def waiting_later(first, second, change):
+        old = counted(f"{first}; {VM}; {second}")
+        return judged(text_of(old, STORE).replace(*change), loop_of(old, plain(f"{first}; {second}; {VM}")))
+
+    assert waiting_later(STORE, flag, ("", "")) == waiting_later(flag, LOAD, change) == PROVED
+    assert waiting_later(STORE, flag, change).startswith("No wait on vmcnt")
 
 
 def test_a_constant_load_passes_all_but_fences():

@@ -173,6 +173,9 @@ def test_scratch_is_memory_if_anything_else_may_reach_it(other):
     [
         ("v_fmac_f32_e32 v3, v4, v4", "v_fmac_f32_e32 v5, v4, v4"),
         ("ds_read_u16_d16_hi v3, v1", "ds_read_u16_d16_hi v5, v1"),
+        ("v_mov_b32_sdwa v3, v4 dst_sel:WORD_1", "v_mov_b32_sdwa v5, v4 dst_sel:WORD_1"),
+        ("v_pack_b32_f16 v3, v4, v4 op_sel:[0,0,1]", "v_pack_b32_f16 v5, v4, v4 op_sel:[0,0,1]"),
+        ("v_cvt_pk_fp8_f32 v3, v4, v4", "v_cvt_pk_fp8_f32 v5, v4, v4"),
         (
             "v_mov_b32_dpp v3, v4 row_shr:1 row_mask:0xf bank_mask:0xf",
             "v_mov_b32_dpp v5, v4 row_shr:1 row_mask:0xf bank_mask:0xf",
@@ -189,6 +192,7 @@ def test_a_result_that_is_partly_kept_needs_its_old_value(old, new):
     ("first", "second"),
     [
         ("v_cmp_lt_f32_e32 vcc, v3, v4", "v_div_fmas_f32 v2, v2, v3, v4"),
+        ("v_cmp_lt_f32_e32 vcc, v3, v4", "v_add_u32_e32 v2, src_vccz, v2"),
         ("s_add_u32 s10, s10, 4", "s_addc_u32 s7, s7, 0"),
         ("s_mov_b32 m0, s10", "global_load_lds_dword v1, s[4:5]"),
         ("s_setreg_b32 hwreg(HW_REG_MODE, 0, 4), s10", add("v3")),
@@ -213,6 +217,20 @@ def test_a_register_of_spilled_scalars_keeps_its_name():
     assert "`v_readlane_b32 s11, v8, 63` at" in verdict(
         old, plain(f"v_readlane_b32 s11, v8, 63; {add('s11')}", move("v8", "v9")), spill
     )
+
+
+def test_so_does_one_that_they_are_moved_to():
+    spill = "v_writelane_b32 v10, s10, 63"
+    moved = f"s_or_saveexec_b64 s[20:21], -1; {move('v9', 'v10')}; s_mov_b64 exec, s[20:21]"
+    old = counted(f"v_readlane_b32 s11, v9, 63; {add('s11')}")
+    new = plain(f"v_readlane_b32 s11, v8, 63; {add('s11')}", move("v8", "v9"))
+    assert verdict(old, new, moved) == verdict(old, new, f"{spill}; {move('v9', 'v10')}") == PROVED
+    assert "`v_readlane_b32 s11, v8, 63` at" in verdict(old, new, f"{spill}; {moved}")
+
+
+def test_a_modifier_is_part_of_what_is_computed():
+    product, use = f"{MFMA} v[8:11], v[4:5], v[6:7], 0", add("v8")
+    assert "computes" in verdict(counted(f"{product} blgp:1; {use}"), plain(f"{product}; {use}"))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hotloop.amd.analysis.blocks import Blocks
 from hotloop.amd.code.program import Function
+from hotloop.amd.isa import registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.opcodes import Flow, Trait, Unit
 from hotloop.amd.isa.registers import EXEC
@@ -33,14 +34,14 @@ class _Facts(NamedTuple):
 
 
 def masks(function: Function, blocks: Blocks, start: int = 0, ends: Container[int] = ()) -> dict[int, Mask]:
-    """For each instruction that is reached from the block `start`, without leaving one of the blocks `ends`."""
+    """For each instruction that is reached from the block `start`, without leaving a block of `ends`."""
     found = {}
 
     def through(block: int, facts: _Facts) -> list[tuple[int, _Facts]]:
         for index in blocks.ranges[block]:
             found[index] = Mask(frozenset([_EXEC]) in facts.covers, _EXEC in facts.within)
             each = function.instructions[index]
-            if each.opcode.flow is Flow.CALL:
+            if each.opcode.flow is Flow.CALL or Trait.UNLISTED in each.opcode.traits:
                 facts = _Facts(frozenset(), frozenset())
             elif each.writes:
                 facts = _after(each, facts)
@@ -55,14 +56,14 @@ def masks(function: Function, blocks: Blocks, start: int = 0, ends: Container[in
 
 def _after(each: Instruction, facts: _Facts) -> _Facts:
     named, (_, operation, *rest) = each.effects.named, (*each.name.split("_"), "")
-    if each.unit is not Unit.SALU or "b64" not in rest or not named:
+    if each.unit is not Unit.SALU or not named:
         return _without(facts, each.writes)
-    sources = [bits if bits.bit_count() == 2 else _CONSTANT for bits in named[1:]]
+    sources = [span.bits if span else _CONSTANT for span in map(registers.span, each.operands[1:])]
     if rest[0] == "saveexec" and not named[0] & _EXEC:
         facts = _computed(facts, operation, [*sources, _EXEC])
         facts = _renamed(_without(facts, named[0] | each.writes & ~_EXEC), _EXEC, named[0])
         return _renamed(facts, _RESULT, _EXEC)
-    if rest[0] != "b64" or named[0].bit_count() != 2:
+    if rest[0] != "b64":
         return _without(facts, each.writes)
     facts = _computed(facts, operation, sources)
     if operation == "mov" and each.operands[1] == "0":
@@ -79,10 +80,9 @@ def _computed(facts: _Facts, operation: str, sources: list[int]) -> _Facts:
     # The lanes of the first source are in the result or in the second.
     for first, second in {"andn2": [sources], "xor": [sources, sources[::-1]]}.get(operation, ()):
         covers += [cover - {first} | {second} | result for cover in facts.covers if first in cover]
-    tests = {"mov": all, "or": all, "xor": all, "and": any, "andn2": lambda flags: flags[0]}
-    is_within = operation in tests and tests[operation](inside)  # type: ignore[operator]
+    tests = {"and": any(inside), "andn2": any(inside[:1]), **dict.fromkeys(("mov", "or", "xor"), all(inside))}
     known = _least(cover for cover in covers if _CONSTANT not in cover)
-    return _Facts(known, facts.within | result if is_within else facts.within)
+    return _Facts(known, facts.within | result if tests.get(operation) else facts.within)
 
 
 def _without(facts: _Facts, written: int) -> _Facts:
@@ -103,6 +103,15 @@ def _least(covers: Iterable[_Pairs]) -> frozenset[_Pairs]:
         if len(kept) < _MOST_COVERS and not any(other <= cover for other in kept):
             kept.append(cover)
     return frozenset(kept)
+
+
+def narrows(each: Instruction) -> bool:
+    """Whether an instruction that writes EXEC can only turn lanes off."""
+    if each.name == "s_and_b64":
+        return "exec" in each.operands[1:]
+    if each.name == "s_andn2_b64":
+        return each.operands[1] == "exec"
+    return each.name.startswith(("s_and_saveexec", "v_cmpx_"))
 
 
 def crosses_lanes(each: Instruction) -> bool:

@@ -76,7 +76,8 @@ def require_ended(trip: Trip, stages: Stages, matching: Matching, evaluate: Eval
 
 
 def _must_end(earlier: Kind, later: Kind) -> bool:
-    return conflict(earlier, later) and not (earlier.queue and earlier.queue is later.queue)
+    is_queued = earlier.queue and earlier.queue is later.queue and not later.may_release
+    return conflict(earlier, later) and not is_queued
 
 
 class _Follower:

@@ -27,6 +27,7 @@ class Kind(NamedTuple):
     overwrites: Space = Space.NONE  # and for those that come before it
     is_fence: bool = False  # it keeps its order with everything
     queue: Counter | None = None  # those of one queue reach memory in order
+    may_release: bool = False  # but other work-groups may see it first, unless a wait comes before it
 
 
 class Effect(NamedTuple):
@@ -50,11 +51,12 @@ Matches = Mapping[int, Instance]  # by the index of an instruction, in the order
 
 
 class Sharing(NamedTuple):
-    """Indices of old instructions."""
+    """Instructions go by their indices in the old code."""
 
     publishing: Container[int]  # the barriers that a load may not rise above
     guarding: Container[int]  # those that it may not sink below
     constant: Container[int]  # the loads that no store reaches
+    has_bare_releases: bool  # a release is just a wait, with no instruction to write a cache back
 
     def kind(self, index: int, each: Instruction) -> Kind:
         if each.unit is Unit.BARRIER:
@@ -69,7 +71,9 @@ class Sharing(NamedTuple):
         space = {Unit.LDS: Space.LDS, Unit.SCRATCH: Space.SCRATCH}.get(each.unit, Space.GLOBAL)
         reads = space if Trait.LOADS in traits and index not in self.constant else Space.NONE
         writes = Space.LDS if Trait.TO_LDS in traits else space if Trait.STORES in traits else Space.NONE
-        return Kind(reads, writes, writes, queue=each.counters[0] if each.ends_in_order else None)
+        queue = each.counters[0] if each.ends_in_order else None
+        may_release = self.has_bare_releases and writes is Space.GLOBAL
+        return Kind(reads, writes, writes, queue=queue, may_release=may_release)
 
 
 @cache

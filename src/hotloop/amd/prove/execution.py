@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from hotloop.amd.analysis import masks
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.locations import SLOTS
 from hotloop.amd.isa.opcodes import Trait
 from hotloop.amd.isa.registers import EXEC, SCALARS, members
-from hotloop.amd.prove import forms, liveness
+from hotloop.amd.prove import forms
 from hotloop.amd.prove.shapes import IDLE, Stretch
 from hotloop.amd.prove.terms import Key, Lanes, Terms
 from hotloop.amd.prove.unproved import Unproved, cited
@@ -29,7 +30,7 @@ class Rules(NamedTuple):
     """What is known of the old program."""
 
     has_slots: bool
-    pinned: int  # the registers that `v_writelane_b32` writes: they hold words in lanes that no move copies
+    pinned: int  # the registers with spilled scalars, which may lie in lanes that no move copies
     restoring: frozenset[int]  # after these instructions, EXEC is what it was when the trip started
 
 
@@ -122,7 +123,7 @@ class Machine:
             self._masks[guard, lanes] = whole
         elif whole:
             self._masks.setdefault((guard, lanes), lanes)
-            if liveness.narrows(each):
+            if masks.narrows(each):
                 self.terms.note_narrowed(lanes, before)
         elif (guard, lanes) not in self._masks:
             raise Unproved(f"{cited(each)} sets EXEC to a mask that the old loop does not use there.")

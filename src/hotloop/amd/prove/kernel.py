@@ -6,18 +6,16 @@ It leaves three things to `lint`: waits before a loaded register is used, wait s
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
-from operator import or_
 
 from hotloop.amd.analysis import masks, pointers, sharing
 from hotloop.amd.code.kernel import Kernel
 from hotloop.amd.code.program import Program
 from hotloop.amd.code.rewrites import Rewrite
-from hotloop.amd.isa import locations
+from hotloop.amd.isa import hazards, locations
 from hotloop.amd.isa.instruction import Instruction
-from hotloop.amd.isa.opcodes import Flow, Unit
 from hotloop.amd.isa.processors import processor
-from hotloop.amd.prove import completion, effects, forms, liveness, outside, resources, shapes
+from hotloop.amd.isa.registers import EXEC, VECTOR
+from hotloop.amd.prove import completion, effects, encodings, forms, liveness, outside, resources, shapes
 from hotloop.amd.prove.execution import Rules
 from hotloop.amd.prove.outside import Code, Splice
 from hotloop.amd.prove.unproved import Unproved, cited, cited_old
@@ -25,8 +23,8 @@ from hotloop.amd.prove.values import Induction
 
 __all__ = ["Unproved", "require_same"]
 
-# They make other instructions use registers that they do not name, or do nothing.
-_INDIRECT = ("s_set_gpr_idx", "s_movrel", "s_setvskip")
+# They make other instructions use registers that they do not name, or do nothing. Raw words may be any.
+_INDIRECT = ("s_set_gpr_idx", "s_movrel", "s_setvskip", ".")
 
 
 def require_same(
@@ -35,6 +33,8 @@ def require_same(
     """Raises `Unproved` unless `new` does what `old` does. `rewrites` is only a hint of where to look."""
     if unknown := rewrites.keys() - {kernel.name for kernel in old.kernels}:
         raise Unproved(f"There is no kernel {min(unknown)}.")
+    if rewrites and old.cpu not in hazards.CPUS:
+        raise Unproved(f"The instructions of {old.cpu} are not known well enough.")
     outside.require_same_functions(old, new, rewrites.keys())
     for before, after in zip(old.kernels, new.kernels, strict=True):
         name = before.name
@@ -57,13 +57,22 @@ class _Proof:
             raise Unproved(f"It is not known where {cited(lost)} leads.")
         if indirect := next((each for each in code if each.name.startswith(_INDIRECT)), None):
             raise Unproved(f"It is not known which registers are used after {cited_old(indirect)}.")
+        if poll := sharing.polling(function, blocks):
+            raise Unproved(
+                f"Waves may wait for each other at {cited_old(poll)}, so any access may be a signal."
+            )
         self._evaluate = new.evaluate
-        self._has_slots = cpu.scratch_instructions and not kernel.dynamic_stack and _has_only_slots(code)
-        self._pinned = reduce(or_, (each.writes for each in code if each.name == "v_writelane_b32"), 0)
+        self._has_slots = (
+            cpu.scratch_instructions and not kernel.dynamic_stack and locations.has_only_slots(code)
+        )
+        self._pinned = _pinned(code)
         self._owned = liveness.owned(kernel, cpu) | function.named
         self._unmasked = {index for index, mask in masks.masks(function, blocks).items() if mask.has_all}
         constant = pointers.constant_loads(function, blocks, kernel, distinct)
-        self._sharing = effects.Sharing(*sharing.fencing_barriers(function, blocks), constant)
+        has_bare_releases = old.cpu == "gfx90a" or bool(kernel.descriptor["tg_split"])
+        self._sharing = effects.Sharing(
+            *sharing.fencing_barriers(function, blocks), constant, has_bare_releases
+        )
 
     def require_same_loop(self, splice: Splice) -> None:
         trip, stages = shapes.old_trip(self.old, splice), shapes.new_stages(self.new, splice)
@@ -80,6 +89,7 @@ class _Proof:
         crossing = next(filter(masks.crosses_lanes, (*new, *old.values())), None)
         if crossing and (is_divergent or splice.at not in self._unmasked):
             raise Unproved(f"{cited(crossing)} crosses lanes in a loop that may have some masked.")
+        encodings.require_encodable(old.values(), new)
         forms.require_legal(old.values(), new)
 
         # The new code changes only the lanes that enter the loop, so a write to all of those ends a value.
@@ -97,11 +107,12 @@ class _Proof:
         completion.require_ended(trip, stages, matching, self._evaluate)
 
 
-def _has_only_slots(code: Sequence[Instruction]) -> bool:
-    """Whether all that can reach scratch is whole words at constant offsets."""
-    return not any(
-        each.opcode.flow is Flow.CALL
-        or each.name.startswith(("flat_", "s_scratch_"))
-        or (each.unit is Unit.SCRATCH and not locations.copied(each))
-        for each in code
-    )
+def _pinned(code: Sequence[Instruction]) -> int:
+    """The registers that scalars are spilled to. LLVM moves these with every lane turned on."""
+    spilled = moved = 0
+    is_whole = False
+    for each in code:
+        is_whole = "-1" in each.operands if each.writes & EXEC.bits else is_whole
+        spilled |= each.writes if each.name == "v_writelane_b32" else 0
+        moved |= each.writes & VECTOR if is_whole else 0
+    return spilled and spilled | moved

@@ -22,15 +22,6 @@ from hotloop.base import flow
 _Needs = tuple[int, int]
 
 
-def narrows(each: Instruction) -> bool:
-    """Whether an instruction that writes EXEC can only turn lanes off."""
-    if each.name == "s_and_b64":
-        return "exec" in each.operands[1:]
-    if each.name == "s_andn2_b64":
-        return each.operands[1] == "exec"
-    return each.name.startswith(("s_and_saveexec", "v_cmpx_"))
-
-
 def owned(kernel: Kernel, cpu: Processor) -> int:
     """The locations that a kernel has."""
     counts = {**kernel.registers, "s": max(kernel.registers["s"] - cpu.extra_sgprs, 0)}
@@ -56,7 +47,7 @@ def live_before(code: Code, start: int, covering: Container[int], everything: in
         active, others = needs
         for index in reversed(blocks.ranges[block]):
             each = code.instructions[index]
-            if each.writes & EXEC.bits and not narrows(each):
+            if each.writes & EXEC.bits and not masks.narrows(each):
                 others |= active & ~SCALAR
             if index in covering:
                 active, others = active | others, 0

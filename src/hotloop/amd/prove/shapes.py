@@ -13,6 +13,7 @@ from hotloop.amd.prove.unproved import Unproved, cited
 from hotloop.base import flow
 
 IDLE = (Unit.WAIT, Unit.NOP)
+_PLACED = ("s_getpc_b64", "v_mfma_ld_scale_b32")
 
 
 class Piece(NamedTuple):
@@ -151,8 +152,8 @@ class _Graph:
 
 
 def _is_understood(each: Instruction) -> bool:
-    """What `s_getpc_b64` and a relocation give depends on where they stand."""
+    """What a relocation and the instructions in `_PLACED` do depends on where they stand."""
     if each.opcode.flow is Flow.BRANCH:
         return bool(each.reads)
-    is_placed = each.name == "s_getpc_b64" or "@" in each.text
+    is_placed = each.name in _PLACED or "@" in each.text
     return each.opcode.flow is Flow.NEXT and Trait.UNLISTED not in each.opcode.traits and not is_placed
