@@ -98,6 +98,25 @@ def gated_attention(*, trips=3, **launch):
     return Case([*inputs, *outputs, alpha, inverse, length], expected, **launch)
 
 
+def small_case(name, trips=3):
+    """For the kernels in examples/small_kernels.py."""
+    if name == "ragged_matmul":
+        height, width, depth = 112, 96, 64 * trips - 16
+        a, b = inputs = normals(bfloat16, (height, depth), (width, depth))
+        args = [*inputs, np.zeros((height, width), bfloat16), height, width, depth]
+        return Case(args, {2: wide(a)[0] @ wide(b)[0].T}, lds_bytes=16384)
+    if name == "running_state":
+        inputs, state, out = normals(bfloat16, *[(trips, 128, 64)] * 3), np.zeros((64, 64)), []
+        for q, k, v in zip(*wide(*inputs), strict=True):
+            out.append(q @ state)
+            state = k.T @ v + state * 0.5
+        args = [*inputs, np.zeros_like(inputs[0]), 0.5, 128 * trips]
+        return Case(args, {3: np.array(out)}, lds_bytes=16384)
+    if name == "decode_attention":
+        return attention(1, 256, trips=trips, lds_bytes=1024)
+    return attention(128, 64, causal=True, d=64, lds_bytes=16384)
+
+
 def corpus_case(name, trips=3):
     """For the files in ../shared/kernels, with the settings that its README lists."""
     common = {"trips": trips, "lds_bytes": 32768 if "n128" in name else 65536}

@@ -14,6 +14,7 @@ from hotloop.cli.common import (
     Command,
     Exit,
     compile_options,
+    dynamic_lds_option,
     html_option,
     jobs_option,
     latency_option,
@@ -24,7 +25,9 @@ from hotloop.cli.common import (
 
 _COUNT = click.IntRange(min=1)
 # A recipe decides these, so giving one beside it would be silently ignored.
-_SEARCH_ONLY = ("budget", "seed", "min_occupancy", "stage", "fp_fusion", "scheduler", "latency")
+_SEARCH_ONLY = (
+    "objective budget seed min_occupancy stage fp_fusion scheduler latency dynamic_lds no_alias".split()
+)
 _EXAMPLE = ("attention_backward.ll", "attention_backward.launch.json", "triton_kernels.py.txt")
 
 
@@ -49,6 +52,17 @@ _EXAMPLE = ("attention_backward.ll", "attention_backward.launch.json", "triton_k
     help="Run each result on the CPU with this launch file, and drop any that changes a bit.",
 )
 @click.option(
+    "--objective",
+    type=click.Choice(["time", "counts"]),
+    default="time",
+    help="Rank builds by modelled cycles (the default), or by spills and moves with no rescheduling.",
+)
+@click.option(
+    "--no-alias",
+    is_flag=True,
+    help="Promise that no buffer that the kernel writes overlaps another, so that loads may pass stores.",
+)
+@click.option(
     "--budget", type=_COUNT, default=60, metavar="COMPILES", help="The most compiles to spend (default 60)."
 )
 @click.option(
@@ -68,6 +82,7 @@ _EXAMPLE = ("attention_backward.ll", "attention_backward.launch.json", "triton_k
     "--min-occupancy", type=click.IntRange(1, 20), metavar="WAVES", help="Let occupancy fall to this."
 )
 @latency_option
+@dynamic_lds_option
 @compile_options
 @click.pass_context
 def tune(
@@ -81,10 +96,10 @@ def tune(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Turn a kernel's LLVM IR into better code.
+    """Turn a kernel's LLVM IR or assembly into faster code.
 
     FILE may also be an entry of Triton's cache, or a whole folder of kernels.
-    Searches compiler settings together with register banks, recomputation and instruction order.
+    Tries a few compiles, reschedules their hot loops in new registers, and proves the result.
     After Ctrl-C the best so far is written, and the same command resumes.
 
     \b

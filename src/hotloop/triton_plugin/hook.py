@@ -125,6 +125,7 @@ class _Compile:
     def amdgcn(self, source: str, metadata: dict[str, Any]) -> Any:
         self._inputs["after-o3"] = source
         stock, name = self._amdgcn(source, metadata), metadata["name"]
+        self._inputs[recipe.ASSEMBLY] = stock
         named = {
             file: each for file, each in self._recipes.items() if name in each.kernels or not each.kernels
         }
@@ -150,7 +151,9 @@ class _Compile:
         if not builds:
             metadata |= {_STALE: reasons[0]} if reasons else {}
             return stock
-        file = min(builds, key=lambda file: total(builds[file].best.functions, "cost"))
+        file = min(
+            builds, key=lambda file: (not named[file].schedule, total(builds[file].best.functions, "cost"))
+        )
         metadata[APPLIED] = str(file)
         if builds[file].lint == "hazard":
             metadata[_HAZARD] = f"{file}: {builds[file].hazards[0]}"
@@ -159,6 +162,8 @@ class _Compile:
         return builds[file].best.assembly
 
     def _mismatch(self, wanted: Recipe) -> str | None:
+        if not wanted.toolchain:  # the assembly is the same, whatever made it
+            return None
         made = wanted.cpu, wanted.fp_fusion, wanted.toolchain.kind, wanted.toolchain.version
         here = self._options.arch, self._options.enable_fp_fusion, "triton", host.module("triton").__version__
         return (

@@ -27,6 +27,10 @@ class Line(NamedTuple):
     text: str
     origin: int | None = None  # the old instruction whose source line it keeps
 
+    @property
+    def is_label(self) -> bool:
+        return self.text.endswith(":")
+
 
 class Loop(NamedTuple):
     """Old instructions go by their indices in the kernel."""
@@ -35,6 +39,15 @@ class Loop(NamedTuple):
     dropped: tuple[int, ...]  # all that go, with that one
     out: int
     lines: tuple[Line, ...]
+
+    @property
+    def body(self) -> range:
+        """The lines that repeat."""
+        labels = {line.text: place for place, line in enumerate(self.lines) if line.is_label}
+        spans = (
+            range(labels.get(f"{text.split()[-1]}:", n), n + 1) for n, (text, _) in enumerate(self.lines)
+        )
+        return max(spans, key=len)
 
 
 class Rewrite(NamedTuple):
@@ -67,16 +80,19 @@ def applied(text: str, program: Program, rewrites: Mapping[str, Rewrite]) -> str
             raise HotloopError(f"has no kernel {name} to rewrite")
         function = program.functions[name]
         places = _places(lines, function)
-        for loop in rewrite.loops:
+        for loop in sorted(rewrite.loops):
             indices = (loop.at, loop.out, *loop.dropped, *(line.origin or 0 for line in loop.lines))
             if max(indices) >= len(places):
                 raise HotloopError(f"{name} has no instruction {max(indices)}")
             prefix = f".Lscheduled.{kernels.index(name)}.{loop.at}"
             while f"{prefix}." in text:  # it was scheduled before
                 prefix += "_"
-            added[_number(function, loop.at)] = [*_spelled(loop, prefix, places)]
+            # A source file must be declared before its first place, which may now come sooner.
+            later = range(_number(function, loop.at), _number(function, len(places) - 1))
+            files = [n for n in later if n not in gone and assembly.split_line(lines[n])[1] == ".file"]
+            added[_number(function, loop.at)] = [*(lines[n] for n in files), *_spelled(loop, prefix, places)]
             labels[_number(function, loop.out)] += [f"{prefix}{OUT}:", *filter(None, [places[loop.out]])]
-            gone.update(_old_lines(lines, function, loop))
+            gone.update(files, _old_lines(lines, function, loop))
     result = []
     for number, line in enumerate(lines):
         own = [f"{label}:" for label in assembly.split_line(line)[0]] if number in gone else []
@@ -153,7 +169,7 @@ def _with_resources(text: str, program: Program, name: str, rewrite: Rewrite) ->
         return re.sub(pattern, replaced, text, count=1)
 
     fields = {"next_free_vgpr": reserved, "accum_offset": offset, "private_segment_fixed_size": scratch}
-    fields |= {"next_free_sgpr": sgprs} | ({"enable_private_segment": 1} if scratch else {})
+    fields["next_free_sgpr"] = sgprs
     text = within(
         rf'(?s)\.amdhsa_kernel\s+"?{quoted}"?\s.*?\.end_amdhsa_kernel',
         {f".amdhsa_{field}": value for field, value in fields.items()},

@@ -58,7 +58,7 @@ def require_same_functions(old: Program, new: Program, rewritten: Collection[str
 
 def splices(old: Code, new: Code, loops: Sequence[rewrites.Loop]) -> list[Splice]:
     """`loops` only says how to line the two up. If it is wrong, they do not match."""
-    sizes = {loop.at: sum(not line.text.endswith(":") for line in loop.lines) for loop in loops}
+    sizes = {loop.at: sum(not line.is_label for line in loop.lines) for loop in loops}
     dropped = {index for loop in loops for index in loop.dropped} | sizes.keys()
     moved, count = {_ELSEWHERE: _ELSEWHERE}, 0
     for index in range(len(old.instructions) + 1):

@@ -25,7 +25,7 @@ from hotloop.amd.timing.model import Member, Workload
 from hotloop.amd.timing.residency import residency
 from hotloop.amd.timing.result import KernelCycles
 from hotloop.amd.timing.steps import Steps
-from hotloop.amd.timing.times import NOTABLE, LoopTime
+from hotloop.amd.timing.times import NOTABLE, LoopTime, Spread, latencies
 from hotloop.amd.timing.trial import Trial, Visit
 from hotloop.base.errors import HotloopError
 from hotloop.base.loops import Loop, innermost
@@ -96,35 +96,50 @@ class KernelModel:
         shares = {body: 1.0} if body else self.shares(latency)
         found = []
         for loop, share in shares.items():
-            lost = loop.lost(latency)
-            is_advised = share == max(shares.values()) and lost >= NOTABLE
+            is_advised = share == max(shares.values()) and loop.lost(latency) >= NOTABLE
             advice = loop.advice(latency, self.residency.next_wave) if is_advised else ()
-            found.append(
-                LoopTime(
-                    header=loop.header,
-                    source=loop.source,
-                    depth=loop.depth,
-                    share=share,
-                    cycles_per_trip=round(loop.cycles(latency)),
-                    lost=lost,
-                    waves=self.residency.groups * self._trial.waves,
-                    work=loop.work,
-                    advice=advice[0].message if advice else None,
-                )
-            )
+            found.append(self._time(loop, latency, share, advice[0].message if advice else None))
         return tuple(found)
+
+    def spreads(self, latency: int | None = None) -> Iterator[Spread]:
+        """Of its loops, or else of its body."""
+        latency, body = latency or self.usual_latency, self._models.get(None)
+        for loop, share in ({body: 1.0} if body else self.shares(latency)).items():
+            yield Spread(
+                time=self._time(loop, latency, share, None),
+                whole=[*map(loop.cycles, latencies(latency))],
+                own=[*map(loop.own_cycles, latencies(latency))],
+                runs=self._runs.get(loop, 1),
+                mfma_busy=loop.mfma_busy(latency),
+            )
 
     def shares(self, latency: int) -> dict[LoopModel, float]:
         """Of the time in all loops, each without its inner ones."""
-        times = {
-            self._models[loop]: self._models[loop].own_cycles(latency)
-            * math.prod(
+        times = {loop: loop.own_cycles(latency) * runs for loop, runs in self._runs.items()}
+        return {loop: round(time / (sum(times.values()) or 1), 3) for loop, time in times.items()}
+
+    @cached_property
+    def _runs(self) -> dict[LoopModel, int]:
+        return {
+            self._models[loop]: math.prod(
                 each.repeats for outer, each in self._models.items() if outer and loop.header in outer.blocks
             )
             for loop in self._trial.loops
             if loop in self._models
         }
-        return {loop: round(time / (sum(times.values()) or 1), 3) for loop, time in times.items()}
+
+    def _time(self, loop: LoopModel, latency: int, share: float, advice: str | None) -> LoopTime:
+        return LoopTime(
+            header=loop.header,
+            source=loop.source,
+            depth=loop.depth,
+            share=share,
+            cycles_per_trip=round(loop.cycles(latency)),
+            lost=loop.lost(latency),
+            waves=self.residency.groups * self._trial.waves,
+            work=loop.work,
+            advice=advice,
+        )
 
     def _tried(self) -> Trial:
         kernel = self._kernel
@@ -269,15 +284,15 @@ class KernelModel:
             yield "It has no loop, so a trip is a wave's whole life, and a new wave starts when one ends."
 
 
-def loop_times(
-    program: Program, launched: Launched, latency: int | None = None
-) -> dict[str, tuple[LoopTime, ...]]:
-    """By kernel. One that cannot be modelled is left out."""
-    times = {}
+def models(program: Program, launched: Launched) -> Iterator[KernelModel]:
+    """A kernel that cannot be modelled is left out."""
     for kernel in program.kernels if program.cpu in TIMED and program.functions else ():
         with suppress(HotloopError):
-            times[kernel.name] = KernelModel(program, kernel, launched).times(latency)
-    return times
+            yield KernelModel(program, kernel, launched)
+
+
+def loop_times(program: Program, launched: Launched) -> dict[str, tuple[LoopTime, ...]]:
+    return {model.name: model.times() for model in models(program, launched)}
 
 
 def _named(places: Sequence[str]) -> str:

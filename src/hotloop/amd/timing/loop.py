@@ -20,6 +20,7 @@ from hotloop.amd.timing.facts import SIMDS
 from hotloop.amd.timing.model import Outcome, Workload
 from hotloop.amd.timing.residency import NextWave
 from hotloop.amd.timing.result import Advice, Cause, LoopCycles, Span, Stalled, Timed
+from hotloop.amd.timing.times import latencies
 from hotloop.base.arrays import Array
 
 _LANES = {Kind.MATRIX: "matrix pipe", Kind.VECTOR: "vector unit", Kind.PACKED: "vector unit"}
@@ -58,6 +59,9 @@ class LoopModel:
                 bounds[unit] += each.repeats * cycles
         return bounds
 
+    def mfma_busy(self, latency: float) -> float:
+        return round(min(self.bounds(latency)["matrix"] / self.cycles(latency), 1), 3)
+
     def lost(self, latency: float) -> float:
         return round(
             max(1 - max(self.bounds(latency, with_waste=False).values()) / self.cycles(latency), 0), 3
@@ -83,7 +87,7 @@ class LoopModel:
         cycles, bounds = self.cycles(latency), self.bounds(latency)
         stalls = tuple(sorted(self._stalls(latency), key=lambda each: -each.cycles))
         limit = max(bounds, key=bounds.__getitem__)
-        spread = self.cycles(latency / 2), cycles, self.cycles(latency * 2)
+        spread = [*map(self.cycles, latencies(latency))]
         return LoopCycles(
             header=self.header,
             source=self.source,
@@ -92,7 +96,7 @@ class LoopModel:
             share=share,
             cycles_per_trip=round(cycles),
             range=(round(min(spread)), round(max(spread))),
-            mfma_busy=round(min(bounds["matrix"] / cycles, 1), 3),
+            mfma_busy=self.mfma_busy(latency),
             bound=round(min(bounds[limit], cycles)),
             limited_by=limit,
             bounds={unit: round(min(each, cycles)) for unit, each in bounds.items()},

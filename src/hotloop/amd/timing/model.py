@@ -56,14 +56,6 @@ class Workload:
             each[-1]["wait_vm"] = each[-1]["wait_lgkm"] = 0
         return Workload(costs.facts, steps, np.concatenate(ops), members, groups)
 
-    def of_trip(self, member: Member) -> Workload:
-        """With only the waves that run the same steps as one."""
-        first, stop = member[:2]
-        members = [
-            each._replace(first=0, stop=stop - first) for each in self.members if each[:2] == (first, stop)
-        ]
-        return replace(self, steps=self.steps[first:stop], ops=self.ops[first:stop], members=members)
-
     def with_ops(self, ops: Array) -> Workload:
         return replace(self, ops=ops)
 

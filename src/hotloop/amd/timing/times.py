@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import geometric_mean
 from typing import NamedTuple
 
 NOTABLE = 0.1  # a smaller share of a trip than this is within the model's error
 _WITNESSES = ("mfma", "arithmetic", "step", "bytes")  # of the work in a trip, the best first
-_TIE = 1.05  # the same code, traced twice, differs by up to this factor
+TIE = 1.05  # the same code, traced twice, differs by up to this factor
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,6 +25,27 @@ class LoopTime:
     advice: str | None  # the best
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Spread:
+    """A loop's cycles a trip at each of the `latencies`."""
+
+    time: LoopTime
+    whole: Sequence[float]
+    own: Sequence[float]  # without its inner loops
+    runs: int  # its trips in one run of the kernel, known or assumed
+    mfma_busy: float
+
+
+def latencies(usual: float) -> tuple[float, float, float]:
+    """Memory's latency depends on the data and on other work, so a build is judged at three."""
+    return usual, usual / 2, usual * 2
+
+
+def mean_gain(gains: Sequence[float]) -> float:
+    """Of those at the `latencies`. The usual one counts as much as the other two."""
+    return geometric_mean([gains[0], *gains])
+
+
 class Pair(NamedTuple):
     before: LoopTime
     after: LoopTime
@@ -31,10 +53,10 @@ class Pair(NamedTuple):
     @property
     def cycles(self) -> int:
         """What the later build takes for the work that a compute unit does in a trip of the earlier one."""
-        return round(self.after.cycles_per_trip * self._work_ratio * self.before.waves / self.after.waves)
+        return round(self.after.cycles_per_trip * self.work_ratio * self.before.waves / self.after.waves)
 
     @property
-    def _work_ratio(self) -> float:
+    def work_ratio(self) -> float:
         """It is 1, unless one trip does a whole multiple of the other's work, as after unrolling.
 
         The MFMAs tell that alone. Other arithmetic needs a second witness, since one more operation on the
@@ -50,7 +72,7 @@ class Pair(NamedTuple):
 
     @property
     def is_slower(self) -> bool:
-        return self.cycles > _TIE * self.before.cycles_per_trip
+        return self.cycles > TIE * self.before.cycles_per_trip
 
 
 def compared(before: Sequence[LoopTime], after: Sequence[LoopTime]) -> Pair | None:

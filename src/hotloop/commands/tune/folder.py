@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hotloop.amd.timing.times import NOTABLE
 from hotloop.base import cache, content
 from hotloop.base.errors import HotloopError
 from hotloop.base.files import StrPath, require_folder
 from hotloop.base.workers import Progress, Workers, cores, rare_garbage_collection
 from hotloop.commands.scan.job import ranked
-from hotloop.commands.scan.result import ScannedKernel, Skipped
+from hotloop.commands.scan.result import Skipped
 from hotloop.commands.tune.job import tune
 from hotloop.commands.tune.recipe import code_digest
-from hotloop.commands.tune.result import Interrupted, Tuning
+from hotloop.commands.tune.result import COUNTS, Interrupted, Tuning
 from hotloop.llvm.toolchain import triton_cache
 from hotloop.llvm.toolchain.cluster import connected
 
+_ASSEMBLY = (".s", triton_cache.ASSEMBLY)
 _JOBS_PER_SEARCH = 4  # the candidates that one search keeps in flight, at its default budget
 
 
@@ -29,7 +31,7 @@ _JOBS_PER_SEARCH = 4  # the candidates that one search keeps in flight, at its d
 class FolderTuning:
     folder: str
     tunings: tuple[Tuning, ...]  # in the order of the scan
-    clean: int  # kernels that had no scratch, and no moves in loops
+    clean: int  # kernels that had no scratch, no moves in loops, and little time to gain
     skipped: tuple[Skipped, ...]
     failed: tuple[Skipped, ...]
     interrupted: bool
@@ -59,15 +61,15 @@ def tune_folder(
     if top is not None and top < 1:
         raise HotloopError(f"top cannot be {top}", fix="Give 1 or more.")
     require_folder(Path(out), "--out")
-    found = ranked(folder, Workers(jobs), toolchain, mcpu, by_cycles=False)
+    by_time = options.get("objective") != COUNTS
+    found = ranked(folder, Workers(jobs), toolchain, mcpu, by_cycles=by_time)
     results = Path(out).resolve()
     inputs = [k for k in found.kernels if k.ir or not Path(k.file).resolve().is_relative_to(results)]
-    wasteful = [kernel for kernel in inputs if kernel.lost or kernel.scratch_bytes]
-    skipped = [
-        *found.skipped,
-        *(Skipped(k.file, f"there is no IR for {k.name}") for k in wasteful if not k.ir),
-    ]
-    places, failed = _places(wasteful, Path(out), mcpu, top)
+    wasteful = [k for k in inputs if k.lost or k.scratch_bytes or (k.lost_share or 0) >= NOTABLE]
+    files = [k.ir or (k.file if k.loops and Path(k.file).suffix in _ASSEMBLY else None) for k in wasteful]
+    lacking = (k for k, file in zip(wasteful, files, strict=True) if not file)
+    skipped = [*found.skipped, *(Skipped(k.file, f"there is no IR for {k.name}") for k in lacking)]
+    places, failed = _places(filter(None, files), Path(out), mcpu, top)
     with connected(scheduler) as cluster:
         jobs = jobs or (cluster.threads if cluster else cores())
     lanes = max(1, min(len(places), jobs // _JOBS_PER_SEARCH))
@@ -90,12 +92,12 @@ def tune_folder(
 
 
 def _places(
-    kernels: Sequence[ScannedKernel], out: Path, mcpu: str | None, top: int | None
+    files: Iterable[str], out: Path, mcpu: str | None, top: int | None
 ) -> tuple[dict[Path, str], list[Skipped]]:
     """A folder for each build of a kernel, which stays the same when its source moves."""
     places: dict[Path, str] = {}
     failed = []
-    for file in dict.fromkeys(kernel.ir for kernel in kernels if kernel.ir):
+    for file in dict.fromkeys(files):
         try:
             if len(places) != top:
                 made = triton_cache.beside(file)
@@ -117,8 +119,8 @@ def _run(
     """Ctrl-C reaches only this thread, so each search learns of it when it next reports its progress."""
     stop, done = threading.Event(), [0] * len(searches)
 
-    def report(index: int, compiles: int, _: int) -> None:
-        done[index] = compiles
+    def report(index: int, part: int, whole: int) -> None:
+        done[index] = budget * part // whole
         if stop.is_set():
             raise KeyboardInterrupt
         if progress:

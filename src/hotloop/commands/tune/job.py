@@ -1,35 +1,37 @@
-"""`tune`: from an IR file to checked code objects on disk."""
+"""`tune`: from an IR or assembly file to checked code objects on disk."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import islice
 from pathlib import Path
 
 from hotloop.amd.code import assembly
-from hotloop.amd.timing.facts import TIMED, checked_latency
-from hotloop.amd.timing.times import LoopTime
+from hotloop.amd.timing.facts import TIMED, checked_latency, facts_of
 from hotloop.base import content
+from hotloop.base.content import Kind
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath, several
 from hotloop.base.workers import Progress, cores, rare_garbage_collection
-from hotloop.commands.tune import ranking, recipe
+from hotloop.commands.tune import origin as origins
+from hotloop.commands.tune import ranking, recipe, safety, speeds, timed
 from hotloop.commands.tune.builder import Builder
-from hotloop.commands.tune.output import ALTERNATIVES, OutputFolder
+from hotloop.commands.tune.conclusion import concluded
+from hotloop.commands.tune.origin import Origin
+from hotloop.commands.tune.output import OutputFolder
 from hotloop.commands.tune.package import Packager
-from hotloop.commands.tune.plan import Plan
-from hotloop.commands.tune.result import Build, Candidate, Failure, Interrupted, Tuning
-from hotloop.commands.tune.search import Limits, Search
-from hotloop.commands.tune.trials import Trial, Trials
+from hotloop.commands.tune.result import COUNTS, OBJECTIVES, TIME, Interrupted, Tuning
+from hotloop.commands.tune.schedules import Schedules
+from hotloop.commands.tune.search import Found, Limits, Search
+from hotloop.commands.tune.speeds import Timer
+from hotloop.commands.tune.trials import Trials
 from hotloop.llvm.experiment import subject as subjects
 from hotloop.llvm.experiment.provenance import CompileOptions
-from hotloop.llvm.experiment.round_trip import Rejected
 from hotloop.llvm.toolchain import triton_cache
-from hotloop.llvm.toolchain.base import JobFailed
 from hotloop.llvm.toolchain.cluster import connected
 from hotloop.llvm.toolchain.discovery import Toolchains
+
+_COMPILES_IN_A_SCHEDULE = 10  # about as long as one takes, for reports of progress
 
 
 def tune(
@@ -37,6 +39,7 @@ def tune(
     out: StrPath | None = None,
     *,
     check: StrPath | Sequence[StrPath] = (),
+    objective: str = TIME,
     budget: int = 60,
     seed: int = 0,
     jobs: int | None = None,
@@ -44,6 +47,8 @@ def tune(
     timeout: float | None = None,
     min_occupancy: int | None = None,
     latency: int | None = None,
+    dynamic_lds: int = 0,
+    no_alias: bool = False,
     toolchain: str = "auto",
     mcpu: str | None = None,
     stage: str | None = None,
@@ -51,10 +56,11 @@ def tune(
     respell: bool = False,
     progress: Progress | None = None,
 ) -> Tuning:
-    """Search for a better build of the LLVM IR in `file`, and write it to the folder `out`, if given.
+    """Search for a better build of the LLVM IR or assembly in `file`, and write it to the folder `out`.
 
     `file` may be an entry of Triton's cache. Every build that is offered gives the direct compile's bits on
-    the launch files in `check`. `latency` is that of memory, for the modelled cycles.
+    the launch files in `check`. The `objective` is "time", in modelled cycles at a memory `latency`, or
+    "counts". `no_alias` promises that no buffer that a kernel writes overlaps another of its arguments.
     """
     limits = Limits(
         budget=budget,
@@ -64,124 +70,163 @@ def tune(
         min_occupancy=min_occupancy,
     )
     checked_latency(latency)
+    if objective not in OBJECTIVES:
+        raise HotloopError(f"unknown objective {objective!r}", fix=f"Use {' or '.join(OBJECTIVES)}.")
+    if dynamic_lds < 0:
+        raise HotloopError(f"dynamic LDS cannot be {dynamic_lds} bytes")
     file = triton_cache.ir_of(file)
     source = content.read(file, mcpu)
     folder = None if out is None else OutputFolder(Path(out), keep=[file])
-    with connected(scheduler) as cluster, Toolchains(toolchain) as toolchains, rare_garbage_collection():
-        options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
-        subject = subjects.load(source, toolchains, options)
-        stock = None if file == "-" or subject.provenance.proxy else triton_cache.stock_assembly(file)
-        if cluster:
-            cluster.adopt(subject.toolchain)
-            limits = replace(limits, jobs=jobs or min(cluster.threads, budget))
-        with about(source.name):
-            builder = Builder(subject, min_occupancy)
-            trials = Trials(builder)
-            packager = Packager(builder, toolchains, several(check), folder, trials.direct_compile().assembly)
-            if packager.direct_safety.left:
-                limits = replace(limits, budget=1)
-            search = Search(trials, limits, progress or (lambda done, total: None))
-            search.run()
-            tuning = _conclude(search, packager)
+    options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
+    with (
+        connected(scheduler) as cluster,
+        Toolchains(toolchain) as toolchains,
+        rare_garbage_collection(),
+        about(source.name),
+    ):
+        if source.kind is Kind.ASSEMBLY:
+            _require_no_compile(objective, min_occupancy, options)
+            origin, trials = origins.of_assembly(source, toolchains, mcpu, dynamic_lds), None
+        elif source.kind not in (Kind.IR, Kind.BITCODE):
+            raise HotloopError(
+                f"is {source.kind}, and this needs LLVM IR or assembly",
+                fix="Give Triton's .llir or .amdgcn file, or the output of clang --offload-device-only -S.",
+            )
+        else:
+            subject = subjects.load(source, toolchains, options)
+            subject = replace(subject, dynamic_lds=dynamic_lds or subject.dynamic_lds)
+            if cluster:
+                cluster.adopt(subject.toolchain)
+                limits = replace(limits, jobs=jobs or min(cluster.threads, budget))
+            trials = Trials(Builder(subject, min_occupancy))
+            origin = origins.of_ir(subject, trials.direct_compile().assembly, toolchains)
+        job = _Job(origin, Packager(origin, several(check), folder), limits, latency, progress)
+        tuning = job.tuned(trials, objective, no_alias)
     notes = [*tuning.notes, *(cluster.notes if cluster else ())]
-    if stock and assembly.without_places(stock) != assembly.without_places(trials.direct_compile().assembly):
+    if _differs_from_triton(origin, file):
         notes.append(
             "The direct compile is not the code that Triton stored beside this IR. Options or knobs were set "
             "that the IR does not record, and use_recipes will not apply the result under them."
         )
-    if folder and tuning.interrupted and _holds_better(folder, builder, tuning):
+    if folder and tuning.interrupted and job.holds_better(folder, tuning):
         notes.append(f"Nothing was written: {folder.path} has a result for this input that is no worse.")
     elif folder:
         tuning = replace(tuning, files=_write(folder, tuning))
     tuning = replace(tuning, notes=tuple(notes))
     if tuning.interrupted:
         raise Interrupted(tuning)
-    return _timed(tuning, subject.dynamic_lds, latency) if tuning.cpu in TIMED else tuning
+    return tuning
 
 
-def _timed(tuning: Tuning, dynamic_lds: int, latency: int | None) -> Tuning:
-    from hotloop.amd.timing.kernel import Launched, loop_times  # NumPy and Numba are slow to load
+class _Job:
+    def __init__(
+        self,
+        origin: Origin,
+        packager: Packager,
+        limits: Limits,
+        latency: int | None,
+        progress: Progress | None,
+    ) -> None:
+        self._origin, self._packager, self._limits = origin, packager, limits
+        self._progress = progress or (lambda done, total: None)
+        self._timer = Timer(origin.dynamic_lds, latency)
+        self._direct = safety.mended(origin.direct, packager.direct_safety.additions)
+        self._speeds = self._timer.speeds(self._direct) if origin.cpu in TIMED else {}
 
-    @cache
-    def times(text: str) -> dict[str, tuple[LoopTime, ...]]:
-        return loop_times(assembly.parse(text), Launched(None, dynamic_lds or None), latency)
+    def tuned(self, trials: Trials | None, objective: str, no_alias: bool) -> Tuning:
+        """`trials` is None for assembly."""
+        origin, notes = self._origin, []
+        if objective == TIME and (
+            unmodelled := [name for name in origin.kernels if name not in self._speeds]
+        ):
+            which = unmodelled[0] if origin.cpu in TIMED else origin.cpu
+            if not trials:
+                raise HotloopError(
+                    f"cannot be tuned: the cycles of {which} cannot be modelled", fix="Give its LLVM IR."
+                )
+            objective = COUNTS
+            notes.append(f"Builds are ranked by counts, since the cycles of {which} cannot be modelled.")
+        limits = replace(self._limits, budget=1) if self._packager.direct_safety.left else self._limits
+        if objective == TIME:
+            found = self._for_time(trials, limits, no_alias)
+            ranked = timed.ranked(found.trials, found.bar)
+        else:
+            assert trials
+            found = Search(trials, limits, self._progress).run()
+            ranked = [*found.by_counts]
+        found.notes[:0] = notes
+        tuning = concluded(found, ranked, origin, self._packager)
+        best = self._timer.speeds(tuning.best.assembly) if self._speeds else {}
+        return replace(
+            tuning,
+            objective=objective,
+            loops=(*speeds.loops(self._speeds, best),),
+            latency=(self._timer.latency or facts_of(origin.cpu).latency) if self._speeds else None,
+            dynamic_lds=origin.dynamic_lds,
+        )
 
-    best, direct = (replace(build, cycles=times(build.assembly)) for build in (tuning.best, tuning.direct))
-    return replace(tuning, best=best, direct=direct)
-
-
-def _conclude(search: Search, packager: Packager) -> Tuning:
-    subject = search.trials.builder.subject
-    failures = [trial.failure for trial in search.strategy.trials if trial.failure]
-    builds: dict[Plan, Build | None] = {}
-
-    def passing(trials: Sequence[Trial]) -> Iterator[Build]:
-        """A candidate that fails a final check is dropped, and the next takes its place."""
-        for trial in trials:
-            if trial.plan not in builds:
-                try:
-                    builds[trial.plan] = packager.checked(
-                        trial.changes, trial.figures, *search.trials.checked_build(trial)
-                    )
-                except (Rejected, JobFailed) as error:
-                    if trial.plan == Plan():
-                        raise HotloopError(f"the direct compile cannot be linked: {error}") from error
-                    builds[trial.plan] = None
-                    reproducer = error.reproducer if isinstance(error, JobFailed) else None
-                    failures.append(
-                        Failure(candidate=str(trial.plan), message=str(error), reproducer=reproducer)
-                    )
-            if build := builds[trial.plan]:
-                yield build
-
-    ranked = search.strategy.ranked()
-    direct = next(passing(search.strategy.trials[:1]))
-    best = next(passing(ranked))
-    front = ranking.front([(trial, trial.figures) for trial in ranked if builds.get(trial.plan, True)])
-    others = (build for build in passing(front) if build not in (best, direct))
-    on_front = {trial.plan for trial in front}
-    return Tuning(
-        input=subject.name,
-        cpu=subject.cpu,
-        compiled_by=subject.provenance,
-        best=best,
-        direct=direct,
-        settings_only=next(passing([trial for trial in ranked if trial.plan.is_stock])),
-        round_trip=(search.round_trip and search.round_trip.figures) or None,
-        alternatives=tuple(islice(others, ALTERNATIVES)),
-        boundaries={place: trial.figures for place, trial in search.strategy.paying_boundaries().items()},
-        compiles=search.compiles,
-        checks=packager.checks,
-        failures=tuple(failures),
-        notes=tuple(search.notes),
-        lint=packager.verdict,
-        hazards=packager.hazards,
-        interrupted=search.interrupted,
-        candidates=tuple(
-            Candidate(str(trial.plan), trial.figures, trial.plan.uses_mir, trial.plan in on_front)
-            for trial in search.strategy.trials
-            if trial.figures
-        ),
-    )
-
-
-def _holds_better(folder: OutputFolder, builder: Builder, tuning: Tuning) -> bool:
-    code, _, stored = folder.files_of("best")
-    try:
-        earlier = recipe.read(stored)
-        if earlier.fp_fusion != tuning.compiled_by.fp_fusion or not earlier.is_for(builder.subject.content):
+    def holds_better(self, folder: OutputFolder, tuning: Tuning) -> bool:
+        code, _, stored = folder.files_of("best")
+        try:
+            earlier, text = recipe.read(stored), content.read(code).text
+            fp_fusion = bool(tuning.compiled_by and tuning.compiled_by.fp_fusion)
+            if earlier.fp_fusion != fp_fusion or not earlier.is_for(self._origin.content):
+                return False
+            if tuning.objective == COUNTS:
+                return ranking.total(self._origin.figures(text), "cost") <= ranking.total(
+                    tuning.best.functions, "cost"
+                )
+            held, new = (
+                speeds.gain(self._speeds, self._timer.speeds(each)) for each in (text, tuning.best.assembly)
+            )
+            return (held or 0) >= (new or 0)
+        except HotloopError:
             return False
-        held = builder.figures(content.read(code).text)
-    except (HotloopError, Rejected):
+
+    def _for_time(self, trials: Trials | None, limits: Limits, no_alias: bool) -> Found:
+        origin, scheduler = self._origin, Schedules(self._origin, self._timer.latency, no_alias)
+        schedules, notes = (
+            (False, []) if self._packager.direct_safety.left else scheduler.prospects(self._direct)
+        )
+        compiles = (timed.compiles(limits.budget) if schedules else limits.budget) if trials else 0
+        total = compiles + _COMPILES_IN_A_SCHEDULE * timed.runs(limits.budget) * schedules
+        if trials:
+            own = replace(limits, budget=compiles)
+            found = Search(
+                trials, own, lambda done, _: self._progress(done, total), self._timer, schedules
+            ).run()
+        else:
+            found = Found.of_assembly(origin)
+        found.trials[0] = replace(found.trials[0], speeds=self._speeds)
+        if schedules and not found.interrupted:
+            timed.Rescheduling(found, origin, scheduler, self._timer).run(
+                limits, lambda done: self._progress(compiles + _COMPILES_IN_A_SCHEDULE * done, total)
+            )
+        else:
+            found.notes += notes
+        return found
+
+
+def _require_no_compile(objective: str, min_occupancy: int | None, options: CompileOptions) -> None:
+    given = {
+        "--objective counts": objective == COUNTS,
+        "--min-occupancy": min_occupancy,
+        "--stage": options.stage,
+        "--fp-fusion": options.fp_fusion is not None,
+    }
+    if option := next((name for name, is_given in given.items() if is_given), None):
+        raise HotloopError(f"is assembly, and {option} needs LLVM IR", fix="Give the IR, or drop the option.")
+
+
+def _differs_from_triton(origin: Origin, file: StrPath) -> bool:
+    if file == "-" or not origin.subject or origin.subject.provenance.proxy:
         return False
-    return ranking.total(held, "cost") <= ranking.total(tuning.best.functions, "cost")
+    stock = triton_cache.stock_assembly(file)
+    return bool(stock and assembly.without_places(stock) != assembly.without_places(origin.direct))
 
 
 def _write(folder: OutputFolder, tuning: Tuning) -> tuple[str, ...]:
-    builds = {
-        "best": tuning.best,
-        "direct": tuning.direct,
-        "settings-only": tuning.settings_only or tuning.direct,
-    }
+    builds = {"best": tuning.best, "direct": tuning.direct}
+    builds |= {"settings-only": tuning.settings_only} if tuning.settings_only else {}
     builds |= {f"alternative-{number}": build for number, build in enumerate(tuning.alternatives, 1)}
     return folder.write(builds, remove_others=True)

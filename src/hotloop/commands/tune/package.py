@@ -7,39 +7,26 @@ from collections.abc import Sequence
 
 from hotloop.amd.code import assembly
 from hotloop.amd.mend.additions import Additions
-from hotloop.base.errors import HotloopError
 from hotloop.base.files import StrPath
-from hotloop.commands.tune import levers, recipe, safety
-from hotloop.commands.tune.builder import Builder
+from hotloop.commands.tune import levers, recipe, safety, schedules
+from hotloop.commands.tune.origin import Origin
 from hotloop.commands.tune.output import OutputFolder
-from hotloop.commands.tune.ranking import Figures
-from hotloop.commands.tune.recipe import Changes, Recipe
+from hotloop.commands.tune.recipe import ASSEMBLY, Changes, Recipe, Schedule
 from hotloop.commands.tune.result import Build
 from hotloop.llvm.experiment.round_trip import Rejected
-from hotloop.llvm.toolchain.base import Action, Toolchain
-from hotloop.llvm.toolchain.discovery import HOW_TO_GET, Toolchains
 
 
 class Packager:
-    def __init__(
-        self,
-        builder: Builder,
-        toolchains: Toolchains,
-        launches: Sequence[StrPath],
-        folder: OutputFolder | None,
-        direct: str,
-    ) -> None:
-        """`direct` is the compiler's own assembly."""
-        self._builder, self.direct_safety = builder, safety.of(direct)
-        self._subject, self._toolchains = builder.subject, toolchains
-        self._input_code_sha256 = recipe.code_digest(builder.subject.content)
+    def __init__(self, origin: Origin, launches: Sequence[StrPath], folder: OutputFolder | None) -> None:
+        self._origin, self.direct_safety = origin, safety.of(origin.direct)
+        self._input_code_sha256 = recipe.code_digest(origin.content)
         self._references = []
         if launches:
             from hotloop.commands.tune.values import (
                 references,  # NumPy loads slower than a repeated search runs
             )
 
-            self._references = references(launches, builder, self.direct_safety, folder)
+            self._references = references(launches, origin, self.direct_safety, folder)
         self.checks = tuple(reference.check for reference in self._references)
 
     @property
@@ -66,7 +53,7 @@ class Packager:
         return doubts
 
     def checked(
-        self, changes: Changes, figures: tuple[Figures, ...], text: str, account: Sequence[str]
+        self, changes: Changes, text: str, account: Sequence[str], schedule: Schedule | None
     ) -> Build:
         """Mended, and at least as sure to be safe as the direct compile."""
         found = safety.of(text)
@@ -75,48 +62,47 @@ class Packager:
                 raise Rejected(f"it has a hazard that waits and nops cannot mend: {found.left}")
             if found.doubt and not self.direct_safety.doubt:
                 raise Rejected(f"lint cannot clear it: {found.doubt}")
-        return self.package(changes, figures, text, account, found.additions)
+        return self.package(changes, text, account, found.additions, schedule)
 
     def package(
-        self,
-        changes: Changes,
-        figures: tuple[Figures, ...],
-        text: str,
-        account: Sequence[str],
-        mend: Additions,
+        self, changes: Changes, text: str, account: Sequence[str], mend: Additions, schedule: Schedule | None
     ) -> Build:
+        """`text` is what the compiler makes with the `changes`."""
+        origin, subject = self._origin, self._origin.subject
         if mend:
-            text = safety.mended(text, mend)
-            figures, account = self._builder.figures(text), [*account, _mending(mend)]
+            text, account = safety.mended(text, mend), [*account, _mending(mend)]
+        if schedule:
+            text, rescheduled = schedules.applied(text, schedule, origin)
+            account = [*rescheduled, *account]
         for reference in self._references:
             reference.require_same(text)
-        subject = self._subject
-        toolchain, provenance = subject.toolchain, subject.provenance
         made = Recipe(
-            input_sha256=subject.content.sha256,
-            stage=provenance.stage,
-            cpu=subject.cpu,
-            fp_fusion=provenance.fp_fusion,
-            toolchain=toolchain.identity,
+            input_sha256=origin.content.sha256,
+            stage=subject.provenance.stage if subject else ASSEMBLY,
+            cpu=origin.cpu,
+            fp_fusion=bool(subject and subject.provenance.fp_fusion),
+            toolchain=subject.toolchain.identity if subject else None,
             changes=changes,
             mend=mend,
+            schedule=schedule,
             assembly_sha256=recipe.digest(text.encode()),
-            kernels=tuple(kernel.symbol for kernel in subject.module.kernels),
+            kernels=origin.kernels,
             input_code_sha256=self._input_code_sha256,
             code_sha256=recipe.digest(assembly.without_places(text).encode()),
         )
         stock_options = None
-        if changes.mir is None and not mend and not provenance.proxy:
+        if subject and changes.mir is None and not (mend or schedule or subject.provenance.proxy):
             present = {
                 name for kernel in subject.module.kernels for name in subject.module.attributes(kernel)
             }
-            stock_options = levers.stock_line(changes.settings, toolchain.identity.kind, present)
+            stock_options = levers.stock_line(changes.settings, subject.toolchain.identity.kind, present)
         return Build(
-            functions=figures,
+            functions=origin.figures(text),
             changes=tuple(account),
             stock_options=stock_options,
+            is_rescheduled=bool(schedule),
             assembly=text,
-            code_object=_linker(toolchain, self._toolchains).run(subject.job(Action.LINK, text)),
+            code_object=origin.linked(text),
             recipe=made.dumps(),
         )
 
@@ -125,12 +111,3 @@ def _mending(mend: Additions) -> str:
     added = Counter(line.split()[0] for lines in mend.values() for line in lines)
     counts = " and ".join(f"{count} {mnemonic}" for mnemonic, count in added.items())
     return f"mended: added {counts} that the compiler left out"
-
-
-def _linker(toolchain: Toolchain, toolchains: Toolchains) -> Toolchain:
-    """Distributions package lld apart from LLVM. Assembling and linking change no instruction."""
-    if Action.LINK in toolchain.actions:
-        return toolchain
-    if embedded := toolchains.of_kind("embedded"):
-        return embedded[0]
-    raise HotloopError(f"{toolchain.identity} has no llvm-mc and ld.lld", fix=HOW_TO_GET["embedded"])

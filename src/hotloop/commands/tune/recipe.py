@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from hotloop.amd.code import assembly
+from hotloop.amd.code.rewrites import Line, Loop, Rewrite, is_line
 from hotloop.amd.mend.additions import Additions, is_addable
 from hotloop.base import content
 from hotloop.base.content import Content, Kind
@@ -24,7 +25,9 @@ from hotloop.llvm.toolchain.base import Identity
 from hotloop.llvm.toolchain.discovery import KINDS
 
 FORMAT = "hotloop-recipe"
-VERSION = 2  # version 1 has no "mend"
+VERSION = 3  # version 2 has no "schedule", and version 1 no "mend" either
+ASSEMBLY = "assembly"  # as the stage of an input
+_RESOURCES = ("vgprs", "agprs", "sgprs", "scratch_bytes")
 _LONGEST_RUN = 1_000_000  # far more instructions or registers than one function has
 
 
@@ -51,15 +54,35 @@ class Changes:
         return Changes(settings, {name: _edits_from_json(kernels.object(name)) for name in kernels})
 
 
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """New loops for the compiler's assembly, once that is mended."""
+
+    kernels: Mapping[str, Rewrite]
+    no_alias: bool  # the user promised that buffers do not overlap
+
+    def to_json(self) -> dict[str, Any]:
+        kernels = {name: _rewrite_to_json(rewrite) for name, rewrite in self.kernels.items()}
+        return {"no_alias": self.no_alias, "kernels": kernels}
+
+    @staticmethod
+    def from_json(fields: Fields) -> Schedule:
+        fields.allow_only("no_alias", "kernels")
+        kernels = fields.object("kernels")
+        found = {name: _rewrite_from_json(kernels.object(name)) for name in kernels}
+        return Schedule(found, fields.get("no_alias", bool))
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recipe:
     input_sha256: str
     stage: str
     cpu: str
     fp_fusion: bool
-    toolchain: Identity
+    toolchain: Identity | None  # None for assembly
     changes: Changes
     mend: Additions
+    schedule: Schedule | None
     assembly_sha256: str
     kernels: tuple[str, ...] = ()
     # The two hashes again, without debug information: a kernel's file may move, and its lines may shift.
@@ -68,7 +91,7 @@ class Recipe:
 
     def is_for(self, source: Content) -> bool:
         return source.sha256 == self.input_sha256 or (
-            source.kind is Kind.IR and code_digest(source) == self.input_code_sha256
+            source.kind in (Kind.IR, Kind.ASSEMBLY) and code_digest(source) == self.input_code_sha256
         )
 
     def gives(self, source: Content, text: str) -> bool:
@@ -88,11 +111,12 @@ class Recipe:
                 "kernels": self.kernels,
                 "code_sha256": self.input_code_sha256,
             },
-            "toolchain": asdict(self.toolchain),
+            "toolchain": self.toolchain and asdict(self.toolchain),
             **self.changes.to_json(),
             "mend": _mend_to_json(self.mend),
             "assembly_sha256": self.assembly_sha256,
             "code_sha256": self.code_sha256,
+            "schedule": self.schedule and self.schedule.to_json(),
         }
         return json.dumps(fields, indent=2) + "\n"
 
@@ -102,7 +126,9 @@ def digest(data: bytes) -> str:
 
 
 def code_digest(source: Content) -> str:
-    """Of IR without its places. Bitcode has only its own bytes to go by."""
+    """Of IR or assembly without its places. Bitcode has only its own bytes to go by."""
+    if source.kind is Kind.ASSEMBLY:
+        return digest(assembly.without_places(source.text).encode())
     if source.kind is not Kind.IR:
         return source.sha256
     return digest(Module(source.text[source.lead :]).without_places().encode())
@@ -129,24 +155,69 @@ def read(path: StrPath) -> Recipe:
             "mir",
             "assembly_sha256",
             "code_sha256",
-            *(["mend"] if version > 1 else []),
+            *["mend", "schedule"][: version - 1],
         )
-        source, toolchain = fields.object("input"), fields.object("toolchain")
+        source = fields.object("input")
+        stage, changes = (
+            source.choice("stage", [*STAGES, *[ASSEMBLY] * (version > 2)]),
+            Changes.from_json(fields),
+        )
+        if stage == ASSEMBLY and changes != Changes({}):
+            raise HotloopError("is for assembly, and has settings or edits that need a compiler")
         return Recipe(
             input_sha256=source.get("sha256", str),
-            stage=source.choice("stage", STAGES),
+            stage=stage,
             cpu=source.get("cpu", str),
             fp_fusion=source.get("fp_fusion", bool),
-            toolchain=Identity(
-                toolchain.choice("kind", KINDS), toolchain.get("version", str), toolchain.get("llvm", str)
-            ),
-            changes=Changes.from_json(fields),
+            toolchain=None if stage == ASSEMBLY else _identity(fields.object("toolchain")),
+            changes=changes,
+            schedule=None if fields.is_null("schedule") else Schedule.from_json(fields.object("schedule")),
             mend=_mend_from_json(fields.object("mend")) if version > 1 else {},
             assembly_sha256=fields.get("assembly_sha256", str),
             kernels=tuple(source.items("kernels").all(str).values()) if "kernels" in source else (),
             input_code_sha256=source.get("code_sha256", str, ""),
             code_sha256=fields.get("code_sha256", str, ""),
         )
+
+
+def _identity(fields: Fields) -> Identity:
+    return Identity(fields.choice("kind", KINDS), fields.get("version", str), fields.get("llvm", str))
+
+
+def _rewrite_to_json(rewrite: Rewrite) -> dict[str, Any]:
+    loops = [
+        {
+            "at": loop.at,
+            "dropped": ranges(loop.dropped, " "),
+            "out": loop.out,
+            "lines": [text if origin is None else f"{text} ; {origin}" for text, origin in loop.lines],
+        }
+        for loop in rewrite.loops
+    ]
+    return {**{name: getattr(rewrite, name) for name in _RESOURCES}, "loops": loops}
+
+
+def _rewrite_from_json(fields: Fields) -> Rewrite:
+    fields.allow_only("loops", *_RESOURCES)
+    loops = []
+    for loop in fields.objects("loops"):
+        loop.allow_only("at", "dropped", "out", "lines")
+        lines = tuple(map(_line, loop.items("lines").all(str).values()))
+        loops.append(Loop(_count(loop, "at"), _numbers(loop.get("dropped", str)), _count(loop, "out"), lines))
+    return Rewrite(tuple(loops), *(_count(fields, name) for name in _RESOURCES))
+
+
+def _count(fields: Fields, name: str) -> int:
+    if not 0 <= (count := fields.get(name, int)) < _LONGEST_RUN:
+        raise HotloopError(f"`{name}` cannot be {count}")
+    return count
+
+
+def _line(spelled: str) -> Line:
+    text, _, origin = spelled.partition(" ; ")
+    if not is_line(text) or (origin and not (origin.isdecimal() and len(origin) < 10)):
+        raise HotloopError(f"`lines` has {spelled[:60]!r}, and takes only instructions and numbered labels")
+    return Line(text, int(origin) if origin else None)
 
 
 def _mend_to_json(mend: Additions) -> dict[str, dict[str, str]]:

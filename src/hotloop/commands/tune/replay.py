@@ -6,23 +6,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hotloop.amd.mend.additions import Additions
 from hotloop.base import content
 from hotloop.base.content import Content
 from hotloop.base.errors import HotloopError, about
 from hotloop.base.files import StrPath, several
+from hotloop.commands.tune import origin as origins
 from hotloop.commands.tune import recipe, safety
 from hotloop.commands.tune.builder import Builder
+from hotloop.commands.tune.origin import Origin
 from hotloop.commands.tune.output import OutputFolder
 from hotloop.commands.tune.package import Packager
 from hotloop.commands.tune.recipe import Changes, Recipe
-from hotloop.commands.tune.result import Build, Tuning
+from hotloop.commands.tune.result import Tuning
 from hotloop.llvm.experiment import subject as subjects
 from hotloop.llvm.experiment.provenance import CompileOptions
 from hotloop.llvm.experiment.round_trip import Rejected
 from hotloop.llvm.ir import inline_asm
 from hotloop.llvm.toolchain import triton_cache
-from hotloop.llvm.toolchain.base import JobFailed, Toolchain
+from hotloop.llvm.toolchain.base import Identity, JobFailed, Toolchain
 from hotloop.llvm.toolchain.discovery import Toolchains
 
 _TUNE_AGAIN = "Run `hotloop tune` without --recipe to make a new one."
@@ -37,7 +38,7 @@ def replay(
     toolchain: str = "auto",
     mcpu: str | None = None,
 ) -> Tuning:
-    """Build the LLVM IR in `file` as a recipe says. The result must be the assembly that the recipe names."""
+    """Build the IR or assembly in `file` as a recipe says. The result must be what the recipe names."""
     wanted, file = recipe.read(recipe_file), triton_cache.ir_of(file)
     source = content.read(file, mcpu or wanted.cpu)
     if mcpu not in (None, wanted.cpu):
@@ -55,37 +56,33 @@ def rebuild(
     folder: OutputFolder | None = None,
 ) -> Tuning:
     with Toolchains(toolchain) as toolchains:
+        if not wanted.is_for(source):
+            raise HotloopError(
+                f"was made for another input than {source.name}", file=recipe_file, fix=_TUNE_AGAIN
+            )
         with about(recipe_file):
-            if not wanted.is_for(source):
-                raise HotloopError(f"was made for another input than {source.name}", fix=_TUNE_AGAIN)
-            toolchains.keep_only(_toolchain_of(wanted, toolchains))
-        options = CompileOptions(
-            mcpu=wanted.cpu,
-            stage=wanted.stage,
-            fp_fusion=wanted.fp_fusion,
-            respell=True,
-        )
-        subject = subjects.load(source, toolchains, options)
-        builder = Builder(subject)
-        packager = Packager(builder, toolchains, launches, folder, builder.direct[0])
-
-        def build(changes: Changes, mend: Additions) -> Build:
-            text, account = builder.checked_build(changes)
-            return packager.package(changes, builder.figures(text), text, account, mend)
-
-        direct = build(Changes({}), packager.direct_safety.additions if launches else {})
+            origin, builder = _origin(source, wanted, toolchains)
+        packager = Packager(origin, launches, folder)
+        additions = packager.direct_safety.additions if launches else {}
+        direct = packager.package(Changes({}), origin.direct, (), additions, None)
         try:
-            best = build(wanted.changes, wanted.mend)
+            text, account = builder.checked_build(wanted.changes) if builder else (origin.direct, [])
+            if builder:
+                builder.figures(text)  # it checks the interface
+            best = packager.package(wanted.changes, text, account, wanted.mend, wanted.schedule)
             if not wanted.gives(source, best.assembly):
                 raise Rejected("it gives other assembly than it did when it was made")
         except (Rejected, JobFailed, HotloopError) as error:
             raise HotloopError(f"cannot be applied: {error}", file=recipe_file, fix=_TUNE_AGAIN) from error
-    provenance, notes = subject.provenance, []
-    if best.assembly != direct.assembly and (mnemonic := inline_asm.unfinished(subject.module)):
+    subject, notes = origin.subject, []
+    provenance = subject.provenance if subject else None
+    if subject and text != origin.direct and (mnemonic := inline_asm.unfinished(subject.module)):
         notes.append(
             f"This recipe is not known to be safe: inline assembly has {mnemonic}, whose registers a new "
             "allocation could touch before its result is ready. `tune` leaves such a kernel alone."
         )
+    if provenance and not provenance.proxy:
+        provenance = replace(provenance, reason="named by the recipe")
     found, hazards = safety.of(best.assembly), []
     if found.hazard:
         hazards.append(
@@ -96,11 +93,11 @@ def rebuild(
         hazards.append(f"lint cannot decide whether this build is safe: {found.doubt}.")
     return Tuning(
         input=source.name,
-        cpu=subject.cpu,
-        compiled_by=provenance if provenance.proxy else replace(provenance, reason="named by the recipe"),
+        cpu=origin.cpu,
+        compiled_by=provenance,
         best=best,
         direct=direct,
-        compiles=1 + (2 if wanted.changes.mir is not None else bool(wanted.changes.settings)),
+        compiles=bool(subject) + (2 if wanted.changes.mir is not None else bool(wanted.changes.settings)),
         checks=packager.checks,
         notes=tuple(notes),
         lint="hazard" if found.hazard else "undecided" if found.doubt else "clean",
@@ -109,13 +106,22 @@ def rebuild(
     )
 
 
-def _toolchain_of(wanted: Recipe, toolchains: Toolchains) -> Toolchain:
-    found = list(toolchains.each(wanted.toolchain.kind if toolchains.is_auto else toolchains.kind))
+def _origin(source: Content, wanted: Recipe, toolchains: Toolchains) -> tuple[Origin, Builder | None]:
+    if not wanted.toolchain:
+        return origins.of_assembly(source, toolchains, None, 0), None
+    toolchains.keep_only(_toolchain_of(wanted.toolchain, toolchains))
+    options = CompileOptions(mcpu=wanted.cpu, stage=wanted.stage, fp_fusion=wanted.fp_fusion, respell=True)
+    builder = Builder(subjects.load(source, toolchains, options))
+    return origins.of_ir(builder.subject, builder.direct[0], toolchains), builder
+
+
+def _toolchain_of(wanted: Identity, toolchains: Toolchains) -> Toolchain:
+    found = list(toolchains.each(wanted.kind if toolchains.is_auto else toolchains.kind))
     for candidate in found:
-        if candidate.identity == wanted.toolchain:
+        if candidate.identity == wanted:
             return candidate
     others = ", ".join(str(candidate.identity) for candidate in found)
     raise HotloopError(
-        f"was made with {wanted.toolchain}, " + (f"not {others}" if others else "which was not found"),
+        f"was made with {wanted}, " + (f"not {others}" if others else "which was not found"),
         fix="Name that toolchain with --toolchain, or tune again without --recipe.",
     )

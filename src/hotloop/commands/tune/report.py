@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 
 from hotloop.amd.code import assembly
-from hotloop.amd.timing.times import compared
+from hotloop.amd.timing.times import NOTABLE, TIE
 from hotloop.commands.tune import pictures
-from hotloop.commands.tune.result import Tuning
+from hotloop.commands.tune.result import TIME, LoopSpeed, Tuning
+from hotloop.llvm.toolchain import triton_cache
 from hotloop.report import parts
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
 from hotloop.report.text import short
@@ -25,20 +28,26 @@ _COLUMNS = {
     "agpr": "AGPR",
     "occupancy": "occ.",
 }
+_LOOP_COLUMNS = ("loop", "direct", "range", "best", "range", "speed-up", "matrix busy")
 _MOST_FAILURES = 5
 INTERRUPTED = "Interrupted: this is the best so far. Run the same command again to resume."
 
 
 def of_tuning(tuning: Tuning) -> Iterator[Part]:
-    yield Heading(f"{tuning.input}: {tuning.cpu}, {tuning.compiles} compile{'s' * (tuning.compiles > 1)}", 1)
-    yield from parts.compiler(tuning.compiled_by)
+    compiles = f", {tuning.compiles} compile{'s' * (tuning.compiles > 1)}" * bool(tuning.compiles)
+    yield Heading(f"{tuning.input}: {tuning.cpu}{compiles}", 1)
     if tuning.interrupted:
         yield Paragraph(INTERRUPTED, warning=True)
     yield from (Paragraph(hazard, warning=True) for hazard in tuning.hazards)
-    yield from _figures(tuning)
     yield from _cycles(tuning)
-    yield Picture(lambda: pictures.candidates([tuning]))
+    yield from _checks(tuning)
+    yield from _files(tuning)
+    yield Picture(lambda: pictures.timelines(tuning))
     yield from _changes(tuning)
+    yield Heading("Counts")
+    yield from parts.compiler(tuning.compiled_by)
+    yield from _figures(tuning)
+    yield Picture(lambda: pictures.candidates([tuning]))
     yield from _code(tuning)
     yield from parts.notes(tuning.notes)
     for failure in tuning.failures[:_MOST_FAILURES]:
@@ -46,24 +55,62 @@ def of_tuning(tuning: Tuning) -> Iterator[Part]:
         yield Paragraph(f"Dropped {failure.candidate}: {failure.message}{reproducer}", warning=True)
     if (rest := len(tuning.failures) - _MOST_FAILURES) > 0:
         yield Paragraph(f"{rest} more were dropped; --json lists them.", warning=True)
-    if tuning.files:
-        best, others = tuning.files[:3], tuning.files[3:]
+    yield Paragraph(parts.MODELLED if tuning.loops else parts.STATIC)
+
+
+def _cycles(tuning: Tuning) -> Iterator[Part]:
+    if not tuning.loops:
+        return
+    yield Paragraph(
+        f"Modelled cycles for one trip round each loop, at a memory latency of {tuning.latency:,} cycles. "
+        "The ranges go from half that latency to double."
+    )
+    for kernel, loops in groupby(tuning.loops, lambda loop: loop.kernel):
+        if kernel != tuning.loops[0].kernel or kernel != tuning.loops[-1].kernel:
+            yield Heading(short(kernel), 3)
+        yield Table(_LOOP_COLUMNS, [*map(_loop_row, loops)], (0,))
+    for loop in tuning.loops:
+        if loop.best > TIE * loop.direct and loop.share >= NOTABLE:
+            yield Paragraph(
+                f"The best build by counts is slower in {_name(loop)}. --objective time does not allow that.",
+                warning=True,
+            )
+
+
+def _loop_row(loop: LoopSpeed) -> tuple[str, ...]:
+    return (
+        "  " * (loop.depth - 1) + _name(loop),
+        f"{loop.direct:,}",
+        "{:,} to {:,}".format(*loop.direct_range),
+        f"{loop.best:,}",
+        "{:,} to {:,}".format(*loop.best_range),
+        f"{loop.direct / max(loop.best, 1):.2f}",
+        "{:.0%} to {:.0%}".format(*loop.mfma_busy) if any(loop.mfma_busy) else "-",
+    )
+
+
+def _name(loop: LoopSpeed) -> str:
+    return loop.source or loop.header if loop.depth else "the whole kernel"
+
+
+def _files(tuning: Tuning) -> Iterator[Part]:
+    best, others = tuning.files[:3], tuning.files[3:]
+    if best:
         yield Paragraph(
             f"Wrote {', '.join(best)}"
             + (f"; other builds are in {Path(others[0]).parent}." if others else ".")
         )
-    yield from _checks(tuning)
-    yield Paragraph(parts.MODELLED if tuning.best.cycles else parts.STATIC)
-
-
-def _cycles(tuning: Tuning) -> Iterator[Part]:
-    for name, after in tuning.best.cycles.items() if tuning.best.changes else ():
-        if (pair := compared(tuning.direct.cycles.get(name, ()), after)) and pair.after.depth:
-            yield Paragraph(
-                f"A trip round {parts.loop_name(pair.after)} takes {pair.before.cycles_per_trip:,} modelled "
-                f"cycles in the direct compile, and {pair.cycles:,} in the best build.",
-                warning=pair.is_slower,
-            )
+    if others and tuning.best.changes:
+        is_triton = tuning.compiled_by and tuning.compiled_by.toolchain.startswith("Triton")
+        if is_triton or tuning.input.endswith(triton_cache.ASSEMBLY):
+            program, place, does = "python PROGRAM.py", 2, "passes its argument to hotloop.use_recipes"
+        else:
+            program, place, does = "./PROGRAM", 1, "loads the code object that it is given"
+        commands = (f"{program} {shlex.quote(files[place])}" for files in (others, best))
+        yield Paragraph(
+            f"To time the two on a device, write a program that {does} and prints the kernel's time:"
+        )
+        yield Code([shlex.join(["hotloop", "bench", "--reported", *commands])])
 
 
 def _changes(tuning: Tuning) -> Iterator[Part]:
@@ -71,7 +118,8 @@ def _changes(tuning: Tuning) -> Iterator[Part]:
         yield Heading("What changed")
         yield Bullets(tuning.best.changes)
     else:
-        yield Paragraph("Nothing beat the direct compile, so it is the result.")
+        clearly = "clearly " * (tuning.objective == TIME)
+        yield Paragraph(f"Nothing {clearly}beat the direct compile, so it is the result.")
     if tuning.best.stock_options:
         yield from (Paragraph("Stock options suffice:"), Code([tuning.best.stock_options]))
     elif tuning.settings_only and tuning.settings_only.stock_options:
@@ -98,6 +146,11 @@ def _code(tuning: Tuning) -> Iterator[Part]:
 
 
 def _checks(tuning: Tuning) -> Iterator[Part]:
+    if tuning.best.is_rescheduled:
+        yield Paragraph(
+            "The new loops are proved to compute the same values and to make the same memory accesses as the "
+            "compiler's, for any number of trips."
+        )
     if tuning.lint == "clean":
         yield Paragraph("By `hotloop lint`, no build lacks a wait, a wait state or a barrier.")
     for check in tuning.checks:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hotloop.amd.timing.times import LoopTime
 from hotloop.commands.tune.ranking import Figures
 from hotloop.llvm.experiment.provenance import Provenance
+
+TIME, COUNTS = OBJECTIVES = ("time", "counts")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,12 +37,27 @@ class Build:
     functions: tuple[Figures, ...]  # the kernels first
     changes: tuple[str, ...]  # in words; none for the direct compile
     stock_options: str | None  # what to paste, if the user's own compiler can make this build
-    cycles: Mapping[str, tuple[LoopTime, ...]] = field(
-        default_factory=dict, compare=False
-    )  # of `best` and `direct`, by kernel
+    is_rescheduled: bool = False  # some of its loops are hotloop's, and not the compiler's
     assembly: str = field(repr=False)
     code_object: bytes = field(repr=False)
     recipe: str = field(repr=False)  # JSON
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoopSpeed:
+    """Modelled cycles, for the work that a compute unit does in one trip of the direct compile."""
+
+    kernel: str
+    header: str  # in the direct compile
+    source: str | None
+    depth: int  # 0 for a kernel with no loop
+    share: float  # of the direct compile's time
+    direct: int
+    best: int
+    direct_range: tuple[int, int]  # from half the memory latency to double
+    best_range: tuple[int, int]
+    mfma_busy: tuple[float, float]  # in the direct compile, and in the best build
+    best_header: str = field(repr=False)  # not public
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +67,7 @@ class Candidate:
     plan: str
     functions: tuple[Figures, ...]
     edits_mir: bool
+    is_rescheduled: bool
     on_front: bool  # it may be offered, and no other that may beats it on every count
 
 
@@ -58,10 +75,13 @@ class Candidate:
 class Tuning:
     input: str
     cpu: str
-    compiled_by: Provenance
+    compiled_by: Provenance | None  # None for assembly
+    objective: str | None = None  # that the builds were ranked by; None in a replay
+    loops: tuple[LoopSpeed, ...] = ()
+    latency: int | None = None  # of memory, for those
     best: Build
     direct: Build
-    settings_only: Build | None = None  # the best build that edits no IR or MIR; None in a replay
+    settings_only: Build | None = None  # the best build that stock options can make; None in a replay
     round_trip: tuple[Figures, ...] | None = None  # through MIR with no edit
     alternatives: tuple[Build, ...] = ()
     boundaries: Mapping[str, tuple[Figures, ...]] = field(default_factory=dict)  # those that pay, by line
@@ -73,7 +93,8 @@ class Tuning:
     hazards: tuple[str, ...] = ()  # what it found in the compiler's own build, or in a replay
     interrupted: bool = False
     files: tuple[str, ...] = ()
-    candidates: tuple[Candidate, ...] = field(default=(), repr=False)  # not public
+    candidates: tuple[Candidate, ...] = field(default=(), repr=False)  # not public, nor is the next
+    dynamic_lds: int = field(default=0, repr=False)
 
 
 class Interrupted(KeyboardInterrupt):

@@ -17,15 +17,17 @@ class Safety(NamedTuple):
     additions: Additions = {}  # noqa: RUF012
     left: str | None = None  # the first hazard that these do not mend
     doubt: str | None = None  # the first thing that cannot be decided
+    unclear: tuple[str, ...] = ()  # the kernels with any such thing
 
 
 def of(text: str) -> Safety:
     name = cache.key("safety", cache.code_version(), text.encode())
     if not (record := cache.load_json(name)):
         found = _examined(text)
-        cache.store_json(name, record := [found.hazard, [*found.additions.items()], found.left, found.doubt])
-    hazard, added, left, doubt = record
-    return Safety(hazard, {(name, index): tuple(lines) for (name, index), lines in added}, left, doubt)
+        cache.store_json(name, record := [found.hazard, [*found.additions.items()], *found[2:]])
+    hazard, added, left, doubt, unclear = record
+    added = {(name, index): tuple(lines) for (name, index), lines in added}
+    return Safety(hazard, added, left, doubt, tuple(unclear))
 
 
 def mended(text: str, added: Additions) -> str:
@@ -56,6 +58,8 @@ def _examined(text: str) -> Safety:
         if hazard := first_hazard(checks):
             checks = check(added := Mender(program, check, strict=False).additions(checks))
         doubts = (f"`{at}` at {at.place} {reason}" for each in checks for at, reason in each.gaps)
-        return Safety(hazard, added, first_hazard(checks), next(doubts, None))
+        unclear = tuple(each.routes.kernel.name for each in checks if each.gaps)
+        return Safety(hazard, added, first_hazard(checks), next(doubts, None), unclear)
     except Undecided as error:
-        return Safety(doubt=f"it {error.cause}" if program.cpu not in hazards.CPUS else error.cause)
+        doubt = f"it {error.cause}" if program.cpu not in hazards.CPUS else error.cause
+        return Safety(doubt=doubt, unclear=tuple(kernel.name for kernel in program.kernels))

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from hotloop.base.errors import HotloopError
 from hotloop.base.workers import Progress
 from hotloop.commands.tune import boundary, levers, ranking
+from hotloop.commands.tune.origin import Origin
 from hotloop.commands.tune.plan import Plan
-from hotloop.commands.tune.ranking import Bar
+from hotloop.commands.tune.ranking import Bar, Figures
+from hotloop.commands.tune.recipe import Changes
 from hotloop.commands.tune.space import Space, explore, lever_values
+from hotloop.commands.tune.speeds import Timer
 from hotloop.commands.tune.strategy import Strategy
 from hotloop.commands.tune.trials import Trial, Trials
 from hotloop.llvm.ir import inline_asm
@@ -42,21 +45,38 @@ class Limits:
                 raise HotloopError(f"{name} must be more than 0 and at most {most:,}, not {value}")
 
 
+@dataclass(slots=True, kw_only=True)
+class Found:
+    trials: list[Trial]  # the direct compile first
+    by_counts: Sequence[Trial]  # those that the counts allow to be offered, the best first
+    bar: Bar
+    build: Callable[[Trial], tuple[str, list[str]]]  # the compiler's checked assembly, and an account of it
+    compiles: int = 0
+    round_trip: tuple[Figures, ...] | None = None
+    boundaries: Mapping[str, tuple[Figures, ...]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    interrupted: bool = False
+
+    @staticmethod
+    def of_assembly(origin: Origin) -> Found:
+        direct = Trial(Plan(), Changes({}).to_json(), origin.figures(origin.direct), None)
+        bar = Bar({function.name: function for function in direct.figures})
+        return Found(trials=[direct], by_counts=[direct], bar=bar, build=lambda _: (origin.direct, []))
+
+
 @dataclass(slots=True)
 class Search:
     trials: Trials
     limits: Limits
     progress: Progress
+    timer: Timer | None = None  # if the objective is time
+    is_for_starts: bool = False  # its builds will be rescheduled
     notes: list[str] = field(default_factory=list)  # what was left out, and why
     compiles: int = 0
     interrupted: bool = False
     strategy: Strategy = field(init=False)
 
-    @property
-    def round_trip(self) -> Trial | None:
-        return next((t for t in self.strategy.trials if t.plan == self.strategy.space.round_trip), None)
-
-    def run(self) -> None:
+    def run(self) -> Found:
         """On Ctrl-C this returns with what it has, unless not even the direct compile has ended."""
         toolchain = self.trials.builder.subject.toolchain
         pending: deque[Future[Trial]] = deque()
@@ -75,10 +95,31 @@ class Search:
                     self._observe(future.result())
         finally:
             pool.shutdown()
+        strategy = self.strategy
+        round_trips = (trial.figures for trial in strategy.trials if trial.plan == strategy.space.round_trip)
+        return Found(
+            trials=strategy.trials,
+            by_counts=strategy.ranked(),
+            bar=strategy.bar,
+            build=self._build,
+            compiles=self.compiles,
+            round_trip=next(round_trips, None) or None,
+            boundaries={place: trial.figures for place, trial in strategy.paying_boundaries().items()},
+            notes=self.notes,
+            interrupted=self.interrupted,
+        )
+
+    def _build(self, trial: Trial) -> tuple[str, list[str]]:
+        return self.trials.checked_build(
+            next(each for each in self.strategy.trials if each.plan == trial.plan)
+        )
+
+    def _try(self, plan: Plan) -> Trial:
+        return self.trials.run(plan, self.timer)
 
     def _search(self, pool: Executor, pending: deque[Future[Trial]]) -> None:
         limits = self.limits
-        direct_future = pool.submit(self.trials.run, Plan())
+        direct_future = pool.submit(self._try, Plan())
         values_future = pool.submit(lever_values, self.trials.builder.subject)
         direct = direct_future.result()
         self.compiles = 1
@@ -104,33 +145,40 @@ class Search:
             self._try_boundaries(pool, pending, boundary.promising(subject.source))
         if paying := strategy.paying_boundaries():
             values[levers.BOUNDARY] = tuple(paying)
-        if not ranking.total(strategy.ranked()[0].figures, "waste"):
-            which = "A boundary leaves" if strategy.ranked()[0].plan.settings else "The direct compile has"
-            self.notes.append(f"{which} no scratch and no moves in loops, so there is nothing to search for.")
+        if not ranking.total(strategy.ranked()[0].figures, "waste") and (
+            self.is_for_starts or not self.timer
+        ):
+            if not self.timer:
+                which = (
+                    "A boundary leaves" if strategy.ranked()[0].plan.settings else "The direct compile has"
+                )
+                self.notes.append(
+                    f"{which} no scratch and no moves in loops, so there is nothing to search for."
+                )
             return
 
         schedulers = {name: choices for name, choices in values.items() if name == levers.SCHEDULER}
         strategy.widen(Space(schedulers))
-        exploring = pool.submit(explore, self.trials, bar, values, 1 + strategy.remaining)
-        pending.extend(pool.submit(self.trials.run, plan) for plan in strategy.head_start())
+        exploring = pool.submit(explore, self.trials, bar, values, 1 + strategy.remaining, bool(self.timer))
+        pending.extend(pool.submit(self._try, plan) for plan in strategy.head_start())
         space = exploring.result()
         strategy.widen(space)
         self.notes += space.notes
         self.compiles += space.compiles
-        pending.extend(pool.submit(self.trials.run, plan) for plan in strategy.openings())
+        pending.extend(pool.submit(self._try, plan) for plan in strategy.openings())
         # Results are observed in the order of their proposal, a fixed number of trials late. That keeps the
         # workers busy, and makes the outcome the same for any number of them.
         window = max(4, limits.budget // 15)
         while True:
             while len(pending) < window and (plan := strategy.propose()):
-                pending.append(pool.submit(self.trials.run, plan))
+                pending.append(pool.submit(self._try, plan))
             if not pending:
                 break
             self._observe_next(pending)
         self.compiles = limits.budget - strategy.remaining
 
     def _try_boundaries(self, pool: Executor, pending: deque[Future[Trial]], places: Sequence[str]) -> None:
-        pending.extend(pool.submit(self.trials.run, plan) for plan in self.strategy.boundaries(places))
+        pending.extend(pool.submit(self._try, plan) for plan in self.strategy.boundaries(places))
         tried = len(pending)
         while pending:
             self._observe_next(pending)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from hotloop.amd.isa.processors import BANK_SIZE, processor
+from hotloop.amd.isa.occupancy import vector_budget, vector_total
+from hotloop.amd.isa.processors import BANK_SIZE, Processor, processor
 from hotloop.commands.tune import levers
 from hotloop.commands.tune.plan import KernelPlan, Plan, Prospects
 from hotloop.commands.tune.ranking import Bar
@@ -19,6 +20,7 @@ from hotloop.llvm.toolchain.discovery import major_version
 _LEAST_COMPILES_FOR_MIR = 4
 # Pins start from MFMAs in their VGPR form, which an earlier LLVM has to be asked for.
 _FIRST_TO_SELECT_VGPR_FORM = 22
+_NEAR = 1.25  # times the registers that one more wave allows
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +46,9 @@ def lever_values(subject: Subject) -> dict[str, tuple[str, ...]]:
     return values
 
 
-def explore(trials: Trials, bar: Bar, values: dict[str, tuple[str, ...]], budget: int) -> Space:
+def explore(
+    trials: Trials, bar: Bar, values: dict[str, tuple[str, ...]], budget: int, is_for_time: bool
+) -> Space:
     toolchain, cpu = trials.builder.subject.toolchain, processor(trials.builder.subject.cpu)
     if not values:
         return Space(
@@ -59,8 +63,9 @@ def explore(trials: Trials, bar: Bar, values: dict[str, tuple[str, ...]], budget
     base: dict[str, str] = {}
     if bar.min_occupancy and least < max(occupancies.values()):
         base[levers.WAVES] = f"{least},{least}"
-    groups: list[levers.Settings] = []
-    if values.pop(levers.VGPR_FORM, None) and cpu.unified_agprs and least == 1:
+    has_forms = bool(values.pop(levers.VGPR_FORM, None))
+    groups = [*_cures(bar, cpu, has_forms, is_for_time)]
+    if has_forms and cpu.unified_agprs and least == 1:
         groups.append({levers.VGPR_FORM: "false", levers.AGPR_ALLOC: str(BANK_SIZE)})
         if major_version(toolchain) < _FIRST_TO_SELECT_VGPR_FORM:
             base[levers.VGPR_FORM] = "true"
@@ -89,6 +94,21 @@ def explore(trials: Trials, bar: Bar, values: dict[str, tuple[str, ...]], budget
         )
     round_trip = Plan().with_settings(base).with_kernels(dict.fromkeys(kernels, KernelPlan()))
     return replace(space, round_trip=round_trip, kernels=kernels, notes=notes)
+
+
+def _cures(bar: Bar, cpu: Processor, has_forms: bool, is_for_time: bool) -> Iterator[levers.Settings]:
+    """Single settings that can remove all of a kernel's waste, or give it another wave."""
+    kernels = [function for function in bar.direct.values() if function.occupancy]
+    if cpu.unified_agprs and any(kernel.agpr and kernel.waste for kernel in kernels):
+        # Above one wave, LLVM gives half the budget to AGPRs, though VGPRs alone could use all of it.
+        if any(kernel.occupancy > 1 or kernel.vgpr < BANK_SIZE for kernel in kernels):
+            yield {levers.AGPR_ALLOC: "0"}
+        if has_forms:
+            yield {levers.VGPR_FORM: "true"}
+    if is_for_time and len(kernels) == 1 and (waves := kernels[0].occupancy + 1) <= cpu.max_waves:
+        used = vector_total(cpu, kernels[0].vgpr, kernels[0].agpr)
+        if 1 < used / vector_budget(cpu, waves) <= _NEAR:
+            yield {levers.WAVES: f"{waves},{waves}"}
 
 
 def _without_mir(space: Space, reason: str) -> Space:

@@ -4,29 +4,36 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from hotloop.base import cache
 from hotloop.base.errors import HotloopError
 from hotloop.base.fields import Fields
+from hotloop.commands.tune import speeds
 from hotloop.commands.tune.builder import Builder
 from hotloop.commands.tune.plan import Plan, Prospects
 from hotloop.commands.tune.ranking import Figures
-from hotloop.commands.tune.recipe import Changes
+from hotloop.commands.tune.recipe import Changes, Schedule
 from hotloop.commands.tune.result import Failure
+from hotloop.commands.tune.speeds import Speeds, Timer
 from hotloop.llvm.experiment.round_trip import Rejected
 from hotloop.llvm.mir.families import Role
 from hotloop.llvm.toolchain.base import JobFailed
 from hotloop.llvm.toolchain.processes import Cancelled
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Trial:
     plan: Plan
     changes_json: Mapping[str, Any]
     figures: tuple[Figures, ...]  # none if it failed
     failure: Failure | None
+    speeds: Speeds = field(default_factory=dict)  # only where the objective is time
+    schedule: Schedule | None = None
+
+    def __str__(self) -> str:
+        return f"{self.plan}{', rescheduled' * bool(self.schedule)}"
 
     @property
     def changes(self) -> Changes:
@@ -57,18 +64,20 @@ class Trials:
         self._measured: dict[str, tuple[Figures, ...]] = {}
         self._planning = threading.Lock()
 
-    def run(self, plan: Plan) -> Trial:
-        name = cache.key(self._prefix, "trial", repr(plan))
+    def run(self, plan: Plan, timer: Timer | None = None) -> Trial:
+        name = cache.key(self._prefix, "trial", repr(plan), repr(timer))
         record = cache.load_json(name)
         if not record or record.get("timed_out_at", float("inf")) < self.builder.seconds:
-            record = self._attempt(plan)
+            record = self._attempt(plan, timer)
             if not record.pop("transient", False):
                 cache.store_json(name, record)
         failure = Failure(candidate=str(plan), **record["failure"]) if "failure" in record else None
         figures = tuple(Figures(**function) for function in record.get("figures", ()))
-        return Trial(plan, record.get("changes", {}), figures, failure)
+        return Trial(
+            plan, record.get("changes", {}), figures, failure, speeds.of_json(record.get("speeds", {}))
+        )
 
-    def _attempt(self, plan: Plan) -> dict[str, Any]:
+    def _attempt(self, plan: Plan, timer: Timer | None) -> dict[str, Any]:
         settings = dict(plan.settings)
         changes, module = Changes(settings), None
         try:
@@ -84,7 +93,8 @@ class Trials:
                 module = lowering.module.with_functions(
                     {name: function for name, (_, function) in done.items()}
                 )
-            figures = self._figures(self.builder.compile(settings, module))
+            figures = self._figures(text := self.builder.compile(settings, module))
+            times = timer.record(text) if timer else {}
         except JobFailed as failure:
             limit = {"timed_out_at": self.builder.seconds} if failure.timed_out else {}
             outcome = {"message": failure.message, "reproducer": failure.reproducer}
@@ -95,7 +105,7 @@ class Trials:
             if plan == Plan() or isinstance(rejection, OSError):
                 raise
             return {"failure": {"message": explain(rejection), "reproducer": None}}
-        return {"changes": changes.to_json(), "figures": [asdict(function) for function in figures]}
+        return {"changes": changes.to_json(), "figures": [*map(asdict, figures)], "speeds": times}
 
     def _figures(self, text: str) -> tuple[Figures, ...]:
         """Many plans give the same assembly."""

@@ -10,7 +10,7 @@ from hotloop.amd.emulate.execution import execute
 from hotloop.amd.emulate.faults import FaultKind
 from hotloop.base.errors import HotloopError
 from hotloop.base.files import StrPath, protect
-from hotloop.commands.tune.builder import Builder
+from hotloop.commands.tune.origin import Origin
 from hotloop.commands.tune.output import OutputFolder
 from hotloop.commands.tune.result import Check
 from hotloop.commands.tune.safety import Safety, mended
@@ -26,15 +26,15 @@ _HAZARDS = (
 class Reference:
     """The direct compile's run of one launch. It is made first, so that no search is lost to a bad launch."""
 
-    def __init__(self, file: StrPath, builder: Builder, direct: Safety, folder: OutputFolder | None) -> None:
-        self._launch, self._direct = launch.read(file), mended(builder.direct[0], direct.additions)
+    def __init__(self, file: StrPath, origin: Origin, direct: Safety, folder: OutputFolder | None) -> None:
+        self._launch, self._direct = launch.read(file), mended(origin.direct, direct.additions)
         protect(self._launch.files, folder.files if folder else ())
         self._run = run = execute(
-            assembly.parse(self._direct), f"{builder.subject.name}, compiled directly", self._launch
+            assembly.parse(self._direct), f"{origin.content.name}, compiled directly", self._launch
         )
         if run.faults and run.faults[0].kind in _HAZARDS:
             cause = f"compiles to code with a hazard that cannot be mended, at {run.faults[0]}"
-            raise HotloopError(cause, file=builder.subject.name, fix="`hotloop lint` says more.")
+            raise HotloopError(cause, file=origin.content.name, fix="`hotloop lint` says more.")
         if run.faults:
             raise HotloopError(
                 f"makes the direct compile fault at {run.faults[0]}",
@@ -62,10 +62,10 @@ class Reference:
 
 
 def references(
-    files: Sequence[StrPath], builder: Builder, direct: Safety, folder: OutputFolder | None
+    files: Sequence[StrPath], origin: Origin, direct: Safety, folder: OutputFolder | None
 ) -> list[Reference]:
     """A launch that skips every loop may stand beside one that does not."""
-    found = [Reference(file, builder, direct, folder) for file in files]
+    found = [Reference(file, origin, direct, folder) for file in files]
     for check in (each.check for each in found):
         if all(each.shows_nothing for each in found if each.check.kernel == check.kernel):
             raise HotloopError(f"would show nothing. {' '.join(check.warnings)}", file=check.launch)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from hotloop.base.flow import reachable
-from hotloop.llvm.ir.llvm_ir import SIGNATURE, bracketed
+from hotloop.llvm.ir.llvm_ir import SIGNATURE, Definition, bracketed
 
 _SCALAR = r"(?:i\d+|half|bfloat|float|double|ptr(?: addrspace\(\d+\))?|void)"
 _TYPE = rf"(?:<\d+ x {_SCALAR}>|{_SCALAR}|\{{[^{{}}]*\}}|\[\d+ x [^\[\]]*\])"
@@ -78,6 +78,12 @@ def split(text: str) -> list[str]:
             parts.append(text[start : token.start()].strip())
             start = token.end()
     return [*parts, text[start:].strip()] if text.strip() else []
+
+
+def noalias_arguments(function: Definition) -> frozenset[int]:
+    """By their numbers. A quoted name or attribute may hold any word."""
+    arguments = split(bracketed(function.suffix)[0])
+    return frozenset(n for n, each in enumerate(arguments) if "noalias" in each.partition('"')[0].split())
 
 
 @dataclass(frozen=True, slots=True)

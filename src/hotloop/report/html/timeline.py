@@ -26,7 +26,10 @@ _MOST_ROWS = 5000
 _serials = count()
 
 
-def draw(title: str, loop: LoopCycles, file: str, paths: Mapping[str, str], is_open: bool) -> Panes:
+def draw(
+    title: str, loop: LoopCycles, file: str, paths: Mapping[str, str], is_open: bool, cycles: int = 0
+) -> Panes:
+    """The axis reaches at least to `cycles`."""
     shown, prefix = loop.instructions[:_MOST_ROWS], f"loop{next(_serials)}-"
     lines = [_line(each) for each in shown]
     keys = {at: key for key, at in enumerate(sorted(set(filter(None, lines))))}
@@ -40,11 +43,11 @@ def draw(title: str, loop: LoopCycles, file: str, paths: Mapping[str, str], is_o
         if at:
             by_line[at].append((each.stall, hue, each.cycles))
     marks = {at: (max(own)[1], f"{sum(cycles for *_, cycles in own):.0f}") for at, own in by_line.items()}
-    caption = "Each instruction and each source line has its modelled cycles in a trip, with those that it stalls for"
+    caption = "Each instruction and each source line has its modelled cycles in a trip, stalls included"
     caption += ", and then its measured ones." if loop.measured_cycles_per_trip else "."
     caption += " Point at a bar to see its instruction and its source line, and click it to go there."
     source = [*panes.source_rows(keys, marks, file, paths)]
-    figure = _lanes(loop.timeline(), shown, ties, prefix).figure("One modelled trip.", _LEGEND)
+    figure = _lanes(loop.timeline(), shown, ties, prefix, cycles).figure("One modelled trip.", _LEGEND)
     return Panes(
         f"Timeline, source and assembly of {title}",
         caption,
@@ -68,14 +71,16 @@ def _hue(cause: Cause | None) -> str:
     return "red" if cause in _MEMORY_STALLS else "amber"
 
 
-def _lanes(spans: Sequence[Span], code: Sequence[Timed], ties: Sequence[str], prefix: str) -> Canvas:
+def _lanes(
+    spans: Sequence[Span], code: Sequence[Timed], ties: Sequence[str], prefix: str, cycles: int
+) -> Canvas:
     by_lane = defaultdict(list)
     for span in spans:
         by_lane[span.lane].append(span)
     waves = sorted(by_lane.keys() - _UNITS.keys(), key=lambda name: (len(name), name))
     names = [*waves, *(name for name in _UNITS if name in by_lane)]
     canvas = Canvas(_WIDTH, _LANE * len(names) + _AXIS)
-    x = Scale(0, max((span.end for span in spans), default=1), LETTER * len("matrix pipe") + 12, _WIDTH - 24)
+    x = Scale(0, max(1, cycles, *(span.end for span in spans)), LETTER * len("matrix pipe") + 12, _WIDTH - 24)
     for tick in x.ticks():
         canvas.path([(x(tick), 0), (x(tick), _LANE * len(names))], "line")
         canvas.text(x(tick), _LANE * len(names) + 10, f"{tick:,}", "faint middle")
@@ -103,7 +108,7 @@ def _lanes(spans: Sequence[Span], code: Sequence[Timed], ties: Sequence[str], pr
 
 
 def _joined(spans: Sequence[Span], x: Scale, ties: Sequence[str]) -> Iterator[Span]:
-    """Those of one kind and source line become one where they touch or overlap, and are too thin to point at."""
+    """Those of one kind and source line become one where they overlap, or touch and are very thin."""
     open_spans: dict[tuple[Cause | None, str], Span] = {}
     for span in sorted(spans, key=lambda span: span.start):
         is_tied = span.instruction is not None and span.instruction < len(ties)

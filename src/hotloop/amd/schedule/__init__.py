@@ -1,0 +1,1 @@
+"""A scheduler and register allocator for the hot loops of finished assembly."""
