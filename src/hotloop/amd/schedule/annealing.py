@@ -40,7 +40,7 @@ _NEVER = 1 << 40
 # An order's excess is the sum, over its places, of the registers that it has too many. A unit of that has a
 # price in cycles, which rises by a factor of e to the `_HASTE` in a whole search if the excess stays.
 _EXCESS, _FIRST_PRICE, _HASTE = 2, 0.03, 16  # the first is what it counts for in choosing the best order
-_COLD = 0.7
+_COLD = 0.35
 
 
 class Problem(NamedTuple):

@@ -36,6 +36,7 @@ class Options(NamedTuple):
     latency: int | None = None
     distinct: Collection[int] = ()  # the numbers of the kernel's `noalias` arguments
     seed: int = 0
+    effort: float = 1.0  # scales the length of each search
     tick: Callable[[], None] = lambda: (
         None
     )  # called between the steps of a search, which it may end by raising
@@ -75,7 +76,7 @@ class Scheduler:
         program, kernel, options = self._program, self._kernel, self._options
         blocks, code = self._surroundings.blocks, program.functions[kernel.name].instructions
         for own in blocks.loops:
-            if {code[index].address for index in blocks.inside(own.blocks)} == loop.addresses:
+            if {code[index].address for index in blocks.inside(own.blocks)} <= loop.addresses:
                 break
         else:
             raise Unschedulable("has a call, or is in a function that the kernel calls")
@@ -91,6 +92,7 @@ class Scheduler:
             latency=self._latency,
             seed=options.seed,
             tick=options.tick,
+            effort=options.effort,
         )
 
     def _with_resources(self, loops: Sequence[rewrites.Loop]) -> Rewrite:

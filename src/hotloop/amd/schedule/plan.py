@@ -45,6 +45,7 @@ class Task:
     latency: int
     seed: int
     tick: Callable[[], None]
+    effort: float = 1.0
 
     @cached_property
     def ordering(self) -> Ordering:

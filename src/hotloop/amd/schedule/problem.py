@@ -16,7 +16,7 @@ from hotloop.amd.schedule.annealing import EDGE, FIELD, LGKM, LIFE, NODE, VM, Pr
 from hotloop.amd.schedule.graph import SGPRS, VGPRS, Graph, Node
 from hotloop.amd.schedule.groups import Grouping
 from hotloop.amd.schedule.ordering import Awaits
-from hotloop.amd.timing.engine import Kind
+from hotloop.amd.timing.engine import OP, Kind
 from hotloop.amd.timing.facts import SIMDS, SLOT, Facts
 from hotloop.base.arrays import Array
 
@@ -132,7 +132,7 @@ def _counter(node: Node) -> int:
 
 
 def _costs(nodes: Sequence[Node], each_ops: Sequence[Array], waves: int) -> Array:
-    ops = np.concatenate([own if len(own) == 1 else _summed(own) for own in each_ops])
+    ops = np.concatenate([own if len(own) == 1 else _summed(own) for own in each_ops], dtype=OP)
     made, kind, misses = np.zeros(len(nodes), NODE), ops["kind"], ops["misses"].mean(axis=1)
     is_shared = (kind == Kind.LDS) | (kind == Kind.MEMORY)
     made["kind"], made["issue"] = kind, ops["issue"] + SLOT * (kind == Kind.BARRIER)

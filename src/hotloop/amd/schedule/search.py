@@ -18,7 +18,7 @@ from hotloop.amd.schedule.trips import Unschedulable
 
 # Shares of the vector registers. An order leaves some spare, since groups do not pack perfectly.
 _SPARE = (0.02, 0.035, 0.05, 0.07)
-_TIGHT, _ROOMY = 0.03, 0.12  # what the leanest order leaves, for a faster one to use
+_TIGHT, _ROOMY = 0.02, 0.11  # what the leanest order leaves, for a faster one to use
 # The likeliest first: a room, and the share of a trip that runs early besides its loads from global memory.
 _ROTATIONS = (
     (_TIGHT, 0.3),
@@ -34,10 +34,10 @@ _ROTATIONS = (
     (_TIGHT, 0.6),
     (_ROOMY, 0.0),
 )
-_NODES = 3200  # in all the rotated plans of a loop
-_LEAN, _SHORT, _LONG, _REPAIR = 40, 60, 200, 40  # moves for each node
+_NODES = 2600  # in all the rotated plans of a loop
+_LEAN, _SHORT, _LONG, _REPAIR = 80, 50, 220, 40  # moves for each node
 _SIZE = 700  # nodes: a smaller loop gets more moves for each
-_HOT, _WARM, _COOL = 40.0, 12.0, 4.0  # in cycles
+_HOT, _WARM, _COOL = 25.0, 12.0, 4.0  # in cycles
 _LEAST_STAY = 0.1  # of a trip: a value that lives for less is not worth moving
 _CLOSE = 1.1  # the quick model may rank two plans wrongly if they are within this factor
 
@@ -66,7 +66,7 @@ def _plans(task: Task, choices: Choices) -> Iterator[Plan]:
         if each.unit is Unit.VMEM and each.effects.traits & Trait.ATOMIC == Trait.LOADS
     }
     seen = {plain.choices}
-    for room, share in ((_ROOMY, None), *_ROTATIONS[: max(_NODES // len(order), 2)]):
+    for room, share in ((_ROOMY, None), *_ROTATIONS[: max(_NODES // plain.size, 2)]):
         early = frozenset([] if share is None else [*loads, *order[: round(share * len(order))]])
         with suppress(Unschedulable):
             plan = _housed(Plan(task, choices._replace(order=order, early=early) if early else choices), room)
@@ -100,7 +100,8 @@ def _finished(plan: Plan) -> Schedule | None:
 
 
 def _searched(plan: Plan, moves: int, heat: float, spare: float = _SPARE[0]) -> Plan:
-    plan.search(round(moves * max(_SIZE / plan.size, 1) ** 0.5), _registers(plan.task, spare), heat)
+    effort = plan.task.effort * max(_SIZE / plan.size, 1) ** 0.5
+    plan.search(round(moves * effort), _registers(plan.task, spare), heat)
     return plan
 
 
@@ -113,7 +114,7 @@ def _housed(plan: Plan, room: float) -> Plan:
     task, tenants = plan.task, None
     for extra in (0, _registers(task, _SPARE[0])):
         over, tenants = plan.lean(_LEAN, _registers(task, room)), tenants or plan.tenants
-        lacking = (count + extra if count > 0 else 0 for count in over[:2])
+        lacking = (count + extra if count > extra // 4 else 0 for count in over[:2])
         if (choices := _with_fewer(task, plan.choices, tenants, *lacking)) == plan.choices:
             break
         plan = Plan(task, choices)

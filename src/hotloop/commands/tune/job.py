@@ -184,7 +184,8 @@ class _Job:
             return False
 
     def _for_time(self, trials: Trials | None, limits: Limits, no_alias: bool) -> Found:
-        origin, scheduler = self._origin, Schedules(self._origin, self._timer.latency, no_alias)
+        origin = self._origin
+        scheduler = Schedules(origin, self._timer.latency, no_alias, timed.effort(limits.budget))
         schedules, notes = (
             (False, []) if self._packager.direct_safety.left else scheduler.prospects(self._direct)
         )

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class Schedules:
     """Its results are cached, and it is safe to use from many threads."""
 
-    def __init__(self, origin: Origin, latency: int | None, no_alias: bool) -> None:
-        self._origin, self._latency, self._no_alias = origin, latency, no_alias
+    def __init__(self, origin: Origin, latency: int | None, no_alias: bool, effort: float) -> None:
+        self._origin, self._latency, self._no_alias, self._effort = origin, latency, no_alias, effort
 
     def prospects(self, text: str) -> tuple[bool, list[str]]:
         """Whether it has a hot loop that the scheduler takes, and why it leaves the others."""
@@ -48,7 +48,7 @@ class Schedules:
 
     def _key(self, text: str, what: str | int) -> str:
         origin = self._origin
-        known = origin.dynamic_lds, self._latency, self._no_alias, _spelled(origin.distinct)
+        known = origin.dynamic_lds, self._latency, self._no_alias, self._effort, _spelled(origin.distinct)
         return cache.key("schedule", cache.code_version(), text.encode(), what, *known)
 
     def _schedulers(
@@ -62,7 +62,9 @@ class Schedules:
             if kernel.name in unclear:
                 notes.append(f"{kernel.name} was not rescheduled, since lint cannot clear it.")
                 continue
-            options = Options(self._origin.dynamic_lds, self._latency, distinct[kernel.name], seed, tick)
+            options = Options(
+                self._origin.dynamic_lds, self._latency, distinct[kernel.name], seed, self._effort, tick
+            )
             with suppress(HotloopError):  # it cannot be modelled
                 found[kernel.name] = Scheduler(program, kernel, options)
         return found

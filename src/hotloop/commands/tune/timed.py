@@ -36,6 +36,11 @@ def runs(budget: int) -> int:
     return 1 + budget // _COMPILES_FOR_A_SCHEDULE
 
 
+def effort(budget: int) -> float:
+    """How long each of those anneals, beside the time at the default budget."""
+    return min(max(budget / 60, 0.3), 10.0)
+
+
 def ranked(trials: Sequence[Trial], bar: Bar) -> list[Trial]:
     """Those that may be offered, the best first: the simplest of those that tie with the fastest.
 
