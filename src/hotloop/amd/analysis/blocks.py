@@ -20,7 +20,8 @@ _ROOT = -1
 class Blocks:
     """Instructions go by their indices in the function, and a block by the index of its first."""
 
-    def __init__(self, program: Program, function: Function) -> None:
+    def __init__(self, program: Program, function: Function, untaken: Iterable[tuple[int, int]] = ()) -> None:
+        """The edges that are `untaken` are left out of `successors`, and so close no loop."""
         self._code = code = function.instructions
         self.unfollowed: Instruction | None = None  # a way out, through which there may be more loops
         self.jumps: dict[int, set[int]] = defaultdict(set)  # where each branch may lead
@@ -34,6 +35,8 @@ class Blocks:
         for start, block in self.ranges.items():
             if code[block[-1]].opcode.falls_through and block.stop < len(code):
                 self.successors[start].append(block.stop)
+        for start, to in untaken:
+            self.successors[start].remove(to)
         if code and code[-1].opcode.falls_through and not function.is_sized:
             self.unfollowed = code[-1]
         # No branch leads to a subroutine inside the function, so each is a root beside the entry.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from hotloop.amd.analysis import values
-from hotloop.amd.analysis.blocks import is_dead_end
+from hotloop.amd.analysis import decided, values
+from hotloop.amd.analysis.blocks import Blocks, is_dead_end
 from hotloop.amd.code.kernel import Kernel
 from hotloop.amd.code.program import Function, Program
 from hotloop.amd.isa import operands, registers
@@ -26,7 +26,7 @@ _INDEXED = ["DST", "SRC0", "SRC1", "SRC2"]
 
 class Block(NamedTuple):
     code: tuple[Instruction, ...]
-    successors: tuple[int, ...]  # a conditional branch's target comes first
+    successors: tuple[int, ...]  # a conditional branch's target comes first, or its only way twice
     may_skip: bool = False  # its vector instructions, after s_setvskip
     calls_away: bool = False  # it ends in a call to code that is not known
 
@@ -59,6 +59,11 @@ class Routes:
         self._labels, self._functions = _index(program)
         self._traced: dict[int, dict[int, set[int | str | None]]] = {}
         self._size = 0
+        blocks = Blocks(program, function := program.functions[kernel.name])
+        self._outcomes = {
+            function.instructions[blocks.ranges[block][-1]].address: is_taken
+            for block, is_taken in decided.outcomes(function, blocks).items()
+        }
         found: dict[_Place, tuple[Block, list[_Place]]] = {}
 
         def successors(place: _Place) -> list[_Place]:
@@ -132,6 +137,10 @@ class Routes:
     def _onwards(self, last: Instruction, after: _Place) -> Iterator[_Place]:
         """`after` is the place of the next instruction."""
         kind = last.opcode.flow
+        if last.address in self._outcomes:
+            is_taken = self._outcomes[last.address]
+            yield from [after._replace(address=self.program.targets[last.address]) if is_taken else after] * 2
+            return
         if kind in (Flow.BRANCH, Flow.JUMP):
             target, function = self.program.targets[last.address], self._functions[last.address]
             is_empty = function.is_sized and is_dead_end(self.program, function, target)

@@ -113,7 +113,7 @@ def _may_part_at_barriers(code: Sequence[Instruction], blocks: Blocks) -> bool:
                 own |= each.writes
             else:
                 own &= ~(each.writes & SCALAR & ~EXEC.bits)
-        if each.opcode.flow is Flow.BRANCH and each.reads & own:
+        if each.opcode.flow is Flow.BRANCH and each.reads & own and len(blocks.successors[block]) > 1:
             differing[block] = [code[index] for index in blocks.inside(_steered(blocks, block))]
             own = reduce(or_, (each.writes for each in differing[block]), own)
         return [(to, own) for to in blocks.successors[block]]

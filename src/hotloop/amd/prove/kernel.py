@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from hotloop.amd.analysis import masks, pointers, sharing
+from hotloop.amd.analysis import decided, masks, pointers, sharing
 from hotloop.amd.code.kernel import Kernel
 from hotloop.amd.code.program import Program
 from hotloop.amd.code.rewrites import Rewrite
@@ -51,7 +51,8 @@ class _Proof:
 
     def __init__(self, old: Program, new: Program, kernel: Kernel, distinct: frozenset[int]) -> None:
         function, cpu = old.functions[kernel.name], processor(old.cpu)
-        self.old, self.new = Code(old, function), Code(new, new.functions[kernel.name])
+        self.old = Code(old, function, decided.pruned(old, function))
+        self.new = Code(new, new.functions[kernel.name])
         code, blocks = function.instructions, self.old.blocks
         if lost := blocks.unfollowed or self.new.blocks.unfollowed:
             raise Unproved(f"It is not known where {cited(lost)} leads.")

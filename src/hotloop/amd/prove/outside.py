@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hotloop.amd.analysis.blocks import Blocks
 from hotloop.amd.code import rewrites
 from hotloop.amd.code.program import Function, Program
+from hotloop.amd.isa.opcodes import Flow
 from hotloop.amd.prove.unproved import Unproved, cited, cited_old
 
 _ELSEWHERE = -1  # a place that is no instruction of the function
@@ -25,9 +26,15 @@ class Splice(NamedTuple):
 class Code:
     """A function, and where each of its instructions may lead other than to the next."""
 
-    def __init__(self, program: Program, function: Function) -> None:
+    def __init__(self, program: Program, function: Function, blocks: Blocks | None = None) -> None:
         self.function, self.instructions = function, function.instructions
-        self.blocks = Blocks(program, function)
+        self.blocks = blocks = blocks or Blocks(program, function)
+        self.only_ways: dict[int, int] = {  # of the branches that always go the same way
+            own[-1]: blocks.successors[block][0]
+            for block, own in blocks.ranges.items()
+            if len(blocks.successors[block]) == 1 and self.instructions[own[-1]].opcode.flow is Flow.BRANCH
+            if own[-1] in blocks.jumps and own.stop < len(self.instructions)
+        }
         index = {each.address: n for n, each in enumerate(self.instructions)}
         self.landings: dict[int, set[int]] = {
             **{index[at]: {index.get(to, _ELSEWHERE)} for at, to in function.targets.items() if at in index},

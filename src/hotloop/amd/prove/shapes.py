@@ -59,7 +59,7 @@ def steps(*stretches: Stretch) -> Iterator[tuple[int, Instruction]]:
 
 def old_trip(code: Code, splice: Splice) -> Trip:
     graph = _Graph(code, range(len(code.instructions)), (splice.at, splice.out))
-    start = graph.landing(code.ways(splice.at)[0]) if graph.is_jump(splice.at) else splice.at
+    start = graph.landing(graph.target(splice.at)) if graph.is_jump(splice.at) else splice.at
     inside = flow.reachable([start], lambda index: [to for to in graph.ways(index) if to not in graph.stops])
     last = next((index for index in inside if {*graph.ways(index)} == {splice.at, splice.out}), None)
     if last is None:
@@ -101,13 +101,19 @@ class _Graph:
         self._ways: dict[int, list[int]] = {}
 
     def is_jump(self, index: int) -> bool:
-        return index in self._inside and self._code.instructions[index].opcode.flow is Flow.JUMP
+        code = self._code
+        return index in self._inside and (
+            index in code.only_ways or code.instructions[index].opcode.flow is Flow.JUMP
+        )
+
+    def target(self, jump: int) -> int:
+        return self._code.only_ways.get(jump, self._code.ways(jump)[0])
 
     def landing(self, index: int) -> int:
         seen = set()
         while index not in self.stops and index not in seen and self.is_jump(index):
             seen.add(index)
-            [index] = self._code.ways(index)
+            index = self.target(index)
         return index
 
     def ways(self, index: int) -> list[int]:

@@ -7,8 +7,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from hotloop.amd.analysis import masks, pointers, sharing
-from hotloop.amd.analysis.blocks import Blocks
+from hotloop.amd.analysis import decided, masks, pointers, sharing
 from hotloop.amd.code.kernel import Kernel
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa import locations
@@ -38,7 +37,7 @@ class Surroundings:
     def __init__(self, program: Program, kernel: Kernel, distinct: Collection[int]) -> None:
         """`distinct` has the numbers of the kernel's `noalias` arguments."""
         self._function = function = program.functions[kernel.name]
-        self.blocks, code = Blocks(program, function), function.instructions
+        self.blocks, code = decided.pruned(program, function), function.instructions
         if self.blocks.unfollowed:
             raise Unschedulable(f"is in a kernel where `{self.blocks.unfollowed}` cannot be followed")
         for each in code:
@@ -64,11 +63,9 @@ class Surroundings:
         trip = trip_of(self._function, self.blocks, loop)
         if self._is_split and any(sharing.may_store(item.instruction) for item in trip.items):
             raise Unschedulable("stores, and the waves of its work-group may be on several compute units")
-        if trip.is_divergent or trip.at not in self._unmasked:
-            if crossing := next((each for each, *_ in trip.items if masks.crosses_lanes(each)), None):
-                raise Unschedulable(f"has {crossing.name}, and may run with some lanes masked")
-            if trip.may_widen:
-                raise Unschedulable("may turn on lanes that were masked when it began")
+        crossing = next((each for each, *_ in trip.items if masks.crosses_lanes(each)), None)
+        if crossing and (trip.is_divergent or trip.at not in self._unmasked):
+            raise Unschedulable(f"has {crossing.name}, and may run with some lanes masked")
         return Site(trip, self._live, self._fixed, self._has_slots, *self._fences, self._constant)
 
     def _liveness(self) -> dict[int, int]:

@@ -42,7 +42,6 @@ class Trip(NamedTuple):
     at: int  # this and the next two are as in a `rewrites.Loop`
     dropped: tuple[int, ...]
     out: int
-    may_widen: bool  # a region may run with lanes that the loop does not have
 
     @property
     def items(self) -> list[Item]:
@@ -89,6 +88,8 @@ def trip_of(function: Function, blocks: Blocks, loop: Loop) -> Trip:
         if each.writes & MODE.bits or each.opcode.flow in (Flow.CALL, Flow.COMPUTED) or "pc_b64" in each.name:
             raise Unschedulable(f"has `{each}`, which cannot be moved or moved across")
     lanes = masks.masks(function, blocks, at, [last])
+    if not all(mask.has_no_more for mask in lanes.values()):
+        raise Unschedulable("may turn on lanes that were masked when it began")
     *items, _ = _laid_out(code, blocks, order)
     closing = [Item(opposite(code[index]) if out in blocks.jumps[index] else code[index], index)]
     if not lanes[index].has_all:
@@ -106,7 +107,6 @@ def trip_of(function: Function, blocks: Blocks, loop: Loop) -> Trip:
         at=at,
         dropped=tuple(blocks.inside(loop.blocks.difference(lead_in))),
         out=out,
-        may_widen=not all(mask.has_no_more for mask in lanes.values()),
     )
 
 
@@ -125,7 +125,7 @@ def _laid_out(code: Sequence[Instruction], blocks: Blocks, order: Sequence[int])
         if block == order[-1]:
             return [*items, *body, end]
         items += body
-        if end.instruction.opcode.flow is not Flow.JUMP:
+        if others or end.instruction.opcode.flow is Flow.NEXT:
             items.append(end._replace(target=others[0]) if others else end)
         if following != place + 1:
             items.append(Item(Instruction("s_branch"), block=-place - len(order), target=following))
