@@ -200,10 +200,7 @@ def test_the_kernel_is_given_all_that_it_uses(move, grown, field, message):
 def test_scratch_must_be_enabled():
     text = text_of(OLD, STORE).replace("enable_private_segment 1", "enable_private_segment 0")
     loop = loop_of(OLD, plain(ADD, "scratch_store_dword off, v0, off"))
-    assert judged(text, loop) == PROVED
-    assert "0 bytes of scratch" in judged(
-        text, loop, edit=replacing("private_segment 1", "private_segment 0")
-    )
+    assert "0 bytes of scratch" in judged(text, loop)
 
 
 def test_there_are_only_so_many_registers():

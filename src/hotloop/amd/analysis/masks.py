@@ -56,6 +56,9 @@ def masks(function: Function, blocks: Blocks, start: int = 0, ends: Container[in
 
 def _after(each: Instruction, facts: _Facts) -> _Facts:
     named, (_, operation, *rest) = each.effects.named, (*each.name.split("_"), "")
+    if each.name.startswith("v_cmpx_"):
+        left = _without(facts, each.writes)
+        return left._replace(within=left.within | facts.within & {_EXEC})
     if each.unit is not Unit.SALU or not named:
         return _without(facts, each.writes)
     sources = [span.bits if span else _CONSTANT for span in map(registers.span, each.operands[1:])]

@@ -58,6 +58,10 @@ class Machine:
         arriving: list[list[tuple[int, State]]] = [[] for _ in stretch]
         arriving[0].append((self._always, state))
         for piece, ways in zip(stretch, arriving, strict=True):
+            # Where waits stand between two joins makes no difference to values.
+            if not (piece.is_certain or piece.branch or any(e.unit not in IDLE for _, e in piece.steps)):
+                arriving[piece.ways[0]] += ways
+                continue
             guard, state = self._joined(sorted(ways))
             guard = self._always if piece.is_certain else guard
             ways.clear()

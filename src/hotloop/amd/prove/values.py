@@ -96,12 +96,10 @@ class Induction:
         return self._machine.run(self._trip.stretch, state, lanes_of(state), perform, is_old=True)
 
     def _add_effect(self, index: int, each: Instruction, key: Key) -> None:
-        """Two like loads with no conflict between them may swap, and nothing would tell which is which."""
+        """A load that may rise to a like one may pass it too, and nothing would tell which is which."""
         position, kind = len(self._effects), self._sharing.kind(index, each)
         like = self._last.get(key, position)
-        is_twin = like < position and not any(
-            conflict(other.kind, kind) or conflict(kind, other.kind) for other in self._effects[like:]
-        )
+        is_twin = like < position and not any(conflict(other.kind, kind) for other in self._effects[like:])
         self._twins.append(self._twins[like] if is_twin else position)
         self._effects.append(Effect(each, kind))
         self._old[index], self._last[key] = Instance(0, position), position

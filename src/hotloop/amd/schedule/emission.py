@@ -87,7 +87,7 @@ def _items(node: Node, places: Mapping[int, int]) -> Iterator[Item]:
     if not node.items:
         yield from [Item(_move(firsts[0], firsts[1]), node.origin)] if firsts[0] != firsts[1] else ()
     elif node.instruction:
-        yield Item(_renamed(node.instruction, firsts), node.origin)
+        yield node.items[0]._replace(instruction=_renamed(node.instruction, firsts), origin=node.origin)
     else:
         new = {each.place + n: places[value] for each in node.operands for n, value in enumerate(each.values)}
         for item in node.items:

@@ -160,7 +160,7 @@ class Graph:
         """The place and the registers of each operand that holds values."""
         for place, bits in enumerate(each.effects.named):
             if bits & ~self.named:
-                is_partly_written = "cmpswap" in each.name and each.writes
+                is_partly_written = "cmpswap" in each.name and each.effects.roles == "x"
                 if (
                     bits & self.named
                     or is_partly_written

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -46,7 +46,14 @@ class Ordering:
         """For each node, the earlier ones that it may not pass."""
         found: dict[Node, set[Node]] = {node: set() for node in nodes}
         seen: dict[_Access, list[Node]] = defaultdict(list)
+        alike: dict[Hashable, Node] = {}
         for index, node in enumerate(nodes):
+            if (each := node.instruction) and Trait.LOADS in each.effects.traits:
+                # The proof tells two loads of the same address apart by their order.
+                constants = filter(lambda text: not registers.span(text), each.operands)
+                key = each.mnemonic, *each.effects.modifiers.items(), *constants, node.reads, *node.inputs
+                found[node].update([alike[key]] if key in alike else [])
+                alike[key] = node
             own = [self._accesses[item.origin] for item in node.items if item.origin in self._accesses]
             for access in own:
                 found[node].update(*(others for other, others in seen.items() if _conflict(other, access)))
@@ -96,13 +103,13 @@ def _order_uses(nodes: Sequence[Node], bit: int) -> None:
 
 def _access(item: Item, site: Site) -> _Access | None:
     each, traits = item.instruction, item.instruction.effects.traits
-    is_coherent = each.is_coherent and each.unit is not Unit.SCRATCH
-    is_fence = Trait.OPAQUE in traits or is_coherent or each.name.startswith("flat_")
+    is_fence = Trait.OPAQUE in traits or each.is_coherent or each.name.startswith("flat_")
     is_global, is_lds = (
         each.unit in (Unit.VMEM, Unit.SMEM),
         each.unit is Unit.LDS and bool(traits & Trait.ATOMIC),
     )
-    if not (is_fence or is_global or is_lds or each.unit is Unit.BARRIER):
+    is_private = each.unit is Unit.SCRATCH and not site.has_slots
+    if not (is_fence or is_global or is_lds or is_private or each.unit is Unit.BARRIER):
         return None
     return _Access(
         unit=each.unit,
@@ -147,12 +154,13 @@ def _ended(items: Sequence[Item], evaluate: Callable[[str], int]) -> Iterator[tu
     It takes every branch's instructions to run, and so finds all that any path has waited for.
     """
     queues: dict[Counter, list[tuple[int, int]]] = {counter: [] for counter in Counter}
-    latest: dict[int, int] = {}
     relevant = [
         (each, origin, each.waits(evaluate))
         for each, origin, *_ in items
         if origin is not None and each.unit not in (Unit.VALU, Unit.MFMA)
     ]
+    awaited = {counter for *_, waits in relevant for counter in waits}
+    latest = {origin: 0 for each, origin, _ in relevant if awaited.intersection(each.counters)}
     for trip in range(_TRIPS_BACK + 1):
         for each, origin, waits in relevant:
             for counter, count in waits.items():

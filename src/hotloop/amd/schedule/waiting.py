@@ -73,10 +73,18 @@ def _counts(code: Sequence[Item], awaits: Awaits, repeats: bool) -> list[dict[Co
     """What to wait for before each instruction. Trips are added until one leaves the same in flight."""
     counts: list[dict[Counter, int]] = [{} for _ in code]
     writes = [item.instruction.writes for item in code]
+    oldest = max((trips for own in awaits.values() for trips in own.values()), default=0)
     for counter, most in MOST_IN_FLIGHT.items():
         clock, flights, trip, before = _Clock(), list[_Flight](), 0, None
-        while (state := [(f.place, f.mark and clock.since(f.mark, None)) for f in flights]) != before:
-            before = state
+        while True:
+            # Beyond the oldest that is awaited, the age of an access makes no difference.
+            state = {
+                (f.place, min(trip - f.trip, oldest), f.mark and clock.since(f.mark, None)): f
+                for f in flights
+            }
+            if state.keys() == before or (trip and not repeats):
+                break
+            before, flights = state.keys(), [*state.values()]
             for place, (item, own) in enumerate(zip(code, counts, strict=True)):
                 each, run, due = item.instruction, _run(item, trip), awaits.get(item.origin or -1, {})
                 touched = each.reads | writes[place]
@@ -93,15 +101,8 @@ def _counts(code: Sequence[Item], awaits: Awaits, repeats: bool) -> list[dict[Co
                         if (clock.since(f.mark, None) if f.mark else 0) < own.get(counter, most)
                     ]
                 if counter in each.counters:
-                    mark = clock.tick(run, 1) if each.ends_in_order else None
-                    # An earlier trip's instance that nothing certain follows ends no later than this one.
-                    flights = [
-                        f for f in flights if f.place != place or (f.mark and clock.since(f.mark, None) > 1)
-                    ]
-                    flights.append(_Flight(place, trip, mark))
+                    flights.append(_Flight(place, trip, clock.tick(run, 1) if each.ends_in_order else None))
             trip += 1
-            if not repeats:
-                break
     return counts
 
 
