@@ -28,6 +28,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 benchmark: .venv/installed
+	$(BIN)/python benchmarks/scheduling.py
 	$(BIN)/python benchmarks/quality.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/mfma.py

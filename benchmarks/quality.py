@@ -1,4 +1,4 @@
-"""How much of the back end's waste `tune` removes, beside the default compile and a plain sweep of options.
+"""How much of the back end's waste `tune --objective counts` removes, beside a plain sweep of options.
 
     python benchmarks/quality.py [triton39] [llvm22] [examples] [--seed N]
 
@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -34,30 +34,36 @@ SETS = {"triton39": "triton", "llvm22": "llvm", "examples": "triton"}
 COLUMNS = ("scratch_bytes", "loop_scratch_ops", "loop_moves", "loop_instructions")
 
 
-def sweep(path: Path, toolchain: str) -> Figures:
+def figures(text: str) -> Figures:
+    (kernel,), _ = measure(assembly.parse(text))
+    return ranking.figures(kernel)
+
+
+def sweep(path: Path, toolchain: str, cost: Callable[[str], float] = lambda text: figures(text).cost) -> str:
     """What a patient user would do: each setting alone, then those that helped, added greedily."""
     with Toolchains(toolchain) as toolchains, ThreadPoolExecutor() as pool:
         builder = Builder(load(content.read(path), toolchains, CompileOptions()))
         builder.seconds = 60
+        best = direct = cost(builder.direct[0]), builder.direct[0]
+        occupancy = figures(direct[1]).occupancy
 
-        def attempt(settings: levers.Settings) -> Figures:
+        def attempt(settings: levers.Settings) -> tuple[float, str]:
             try:
-                (kernel,), _ = measure(assembly.parse(builder.compile(settings, None)))
+                text = builder.compile(settings, None)
             except (JobFailed, Rejected):
                 return direct
-            return ranking.figures(kernel) if not settings or kernel.occupancy >= direct.occupancy else direct
+            return (cost(text), text) if figures(text).occupancy >= occupancy else direct
 
-        best = direct = attempt({})
         singles = [
             {name: value} for name, values in lever_values(builder.subject).items() for value in values
         ]
         chosen: dict[str, str] = {}
         for alone, setting in sorted(
-            zip(pool.map(attempt, singles), singles, strict=True), key=lambda pair: pair[0].cost
+            zip(pool.map(attempt, singles), singles, strict=True), key=lambda pair: pair[0][0]
         ):
-            if alone.cost < direct.cost and (together := attempt(chosen | setting)).cost < best.cost:
+            if alone[0] < direct[0] and (together := attempt(chosen | setting))[0] < best[0]:
                 best, chosen = together, chosen | setting
-        return best
+        return best[1]
 
 
 def kernels(name: str, scratch: Path) -> Iterator[Path]:
@@ -93,10 +99,11 @@ def main() -> None:
         results, compiles = [], 0
         with tempfile.TemporaryDirectory() as scratch:
             for path in kernels(name, Path(scratch)):
-                tuning = hotloop.tune(path, toolchain=SETS[name], seed=arguments.seed)
-                results.append([*tuning.direct.functions, sweep(path, SETS[name]), *tuning.best.functions])
+                tuning = hotloop.tune(path, toolchain=SETS[name], seed=arguments.seed, objective="counts")
+                swept = figures(sweep(path, SETS[name]))
+                results.append([*tuning.direct.functions, swept, *tuning.best.functions])
                 compiles += tuning.compiles
-                print(row(path.stem, [[figures] for figures in results[-1]], tuning.compiles), flush=True)
+                print(row(path.stem, [[each] for each in results[-1]], tuning.compiles), flush=True)
         print(row("**Total**", [list(column) for column in zip(*results, strict=True)], compiles))
         print(f"\nCompiled with {tuning.compiled_by.toolchain}.\n")
 

@@ -60,7 +60,7 @@ def search(kernel: Path) -> tuple[Usage, Usage, Usage]:
     """Each first run has an empty cache, so it also pays for finding and probing the toolchain."""
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        tune = ("tune", kernel, "--out", folder / "out")
+        tune = ("tune", kernel, "--objective", "counts", "--out", folder / "out")
         serial = hotloop(*tune, "-j", 1, cache=folder / "serial")
         parallel = hotloop(*tune, "-j", 2, cache=folder / "parallel")
         return serial, parallel, quickest(*tune, "-j", 2, cache=folder / "parallel")

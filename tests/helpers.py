@@ -68,3 +68,14 @@ def llvm_says(assembly, name):
 def write(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+def tiles_with(embedded, folder, declaration, statement):
+    """The HIP example with one more statement before its loops."""
+    source = (
+        (EXAMPLES / "tiles.hip")
+        .read_text()
+        .replace("constexpr int ROWS", f"{declaration}\nconstexpr int ROWS")
+    )
+    source = source.replace("  float16 sums", f"  {statement}\n  float16 sums")
+    return hip_to_ir(embedded, write(folder / "k.hip", source), folder / "k.ll")

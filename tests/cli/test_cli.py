@@ -59,7 +59,7 @@ def test_bad_paths_and_kinds(embedded, tiles, tmp_path):
     assert_refused(hotloop_command("stats", cut), "cut.hsaco", "cut short")
     assert_refused(hotloop_command("stats", Path(sys.executable).resolve()), "not an AMDGPU code object")
     assert_refused(hotloop_command("stats", tiles, "--mcpu", "gfx9999"), "unknown CPU 'gfx9999'", "gfx942")
-    assert_refused(hotloop_command("tune", assembly, "--out", tmp_path), "is assembly", "needs LLVM IR")
+    assert_refused(hotloop_command("tune", cut, "--out", tmp_path), "is a code object", "IR or assembly")
     assert_refused(hotloop_command("tune", tiles, "--out", assembly / "below"), "k.s", "--out")
 
 

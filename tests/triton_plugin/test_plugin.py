@@ -55,7 +55,7 @@ def kernel(shared_cache):
 def tuned(kernel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tuned")
     tuning = kernel.tune(folder / "backward", budget=12)
-    assert tuning.best.assembly != tuning.direct.assembly
+    assert tuning.best.is_rescheduled
     return folder, tuning
 
 
@@ -108,10 +108,19 @@ def test_triton_compiles_the_tuned_code_only_while_the_recipes_are_in_use(tuned,
 
 
 def test_a_recipe_from_before_o3_applies_too(kernel, tmp_path):
-    tuning = hotloop.tune(kernel.before_o3, tmp_path, budget=5)
+    tuning = hotloop.tune(kernel.before_o3, tmp_path, budget=5, objective="counts")
     assert json.loads(tuning.best.recipe)["mir"]
     with hotloop.use_recipes(tmp_path):
         assert EXAMPLE.compile().asm["amdgcn"] == tuning.best.assembly != tuning.direct.assembly
+
+
+def test_a_recipe_for_the_assembly_applies_too(tmp_path):
+    small = dataclasses.replace(EXAMPLE, sizes={"ROWS": 32, "KEYS": 64, "D": 64})
+    tuning = hotloop.tune(
+        write(tmp_path / "k.amdgcn", small.compile().asm["amdgcn"]), tmp_path / "out", budget=1
+    )
+    with hotloop.use_recipes(tmp_path / "out"):
+        assert small.compile().asm["amdgcn"] == tuning.best.assembly != tuning.direct.assembly
 
 
 def test_a_recipe_outlives_a_move_of_the_source(tuned, tmp_path):
@@ -163,7 +172,7 @@ def test_a_hazard_is_mended_by_a_new_recipe_and_warned_of_with_an_old_one(tmp_pa
         assert compiled().asm["amdgcn"] == tuning.best.assembly != stock
 
     old = json.loads(tuning.best.recipe)
-    del old["mend"]
+    del old["mend"], old["schedule"]
     old |= {"version": 1, "assembly_sha256": hashlib.sha256(stock.encode()).hexdigest()}
     with hotloop.use_recipes(write(tmp_path / "recipe.json", json.dumps(old))):
         for _ in range(2):  # the second time from Triton's cache

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from hotloop.amd.code.program import Program
-from hotloop.amd.timing.times import LoopTime
 from hotloop.llvm.experiment.provenance import Provenance
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
-
-if TYPE_CHECKING:
-    from hotloop.amd.timing.result import LoopCycles
 
 STATIC = "These are static counts. Nothing was timed."
 MODELLED = "Counts are static and cycles are modelled. Nothing was timed."
 _MOST_ROWS = 20
+
+
+class _Named(Protocol):
+    @property
+    def header(self) -> str: ...
+    @property
+    def source(self) -> str | None: ...
+    @property
+    def depth(self) -> int: ...
 
 
 class Source(NamedTuple):
@@ -45,7 +50,7 @@ def occupancy(waves: int, limits: Sequence[str]) -> str:
     return f"Occupancy {waves}, limited by {' and '.join(causes)}."
 
 
-def loop_name(loop: LoopTime | LoopCycles) -> str:
+def loop_name(loop: _Named) -> str:
     if not loop.depth:
         return "no loop"
     return f"{loop.source} ({loop.header})" if loop.source else loop.header

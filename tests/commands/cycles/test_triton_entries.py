@@ -61,8 +61,7 @@ def test_every_command_counts_the_lds_of_the_launch_and_names_the_for(entries):
     others = timed, hotloop.scan(entry).kernels[0], tuned.direct.functions[0], audited.traffic
     assert [each.occupancy for each in others] == [1] * 4
     assert counted.loops[0].source == timed.loops[0].source == "kernels.py:9"
-    [[at_2000]] = tuned.direct.cycles.values()
-    assert at_2000.cycles_per_trip == hotloop.cycles(entry, latency=2000).kernels[0].loops[0].cycles_per_trip
+    assert tuned.loops[0].direct == hotloop.cycles(entry, latency=2000).kernels[0].loops[0].cycles_per_trip
 
 
 def test_a_long_name_is_cut_short(entries):

@@ -143,7 +143,7 @@ def test_tune_drops_a_build_that_changes_a_value(embedded, llvm, tmp_path):
     source = hip_to_ir(embedded, source, tmp_path / "k.ll")
     launch = {"kernel": "where", "grid": [1], "block": [1], "args": [{"zeros": "i64", "shape": [1]}]}
     unchecked, checked = (
-        hotloop.tune(source, check=each, budget=10, toolchain="llvm")
+        hotloop.tune(source, check=each, budget=10, toolchain="llvm", objective="counts")
         for each in ((), write(tmp_path / "launch.json", json.dumps(launch)))
     )
     assert unchecked.best != unchecked.direct and checked.best != unchecked.best

@@ -37,12 +37,14 @@ def test_the_users_cache_is_ranked_with_source_lines(triton_cache, monkeypatch):
 
 
 def test_a_folder_is_tuned_as_each_entry_is(triton_cache, tmp_path):
-    done = hotloop_command("tune", triton_cache, "--out", tmp_path / "all", "--budget", 4, "--json")
+    done = hotloop_command(
+        "tune", triton_cache, "--out", tmp_path / "all", "--budget", 4, "--objective=counts", "--json"
+    )
     result = json.loads(done.stdout)
     assert (done.returncode, len(result["tunings"]), result["clean"], result["failed"]) == (0, 1, 1, [])
     [entry] = (file.parent for file in triton_cache.glob("*/attention_backward.llir"))
     [written] = (tmp_path / "all").glob("attention_backward-*/best.s")
-    assert hotloop.tune(entry, budget=4).best.assembly == written.read_text()
+    assert hotloop.tune(entry, budget=4, objective="counts").best.assembly == written.read_text()
 
 
 def test_a_build_folder_gives_each_kernel_once_and_names_what_is_damaged(embedded, llvm, tiles, tmp_path):
@@ -81,7 +83,7 @@ def test_builds_that_differ_only_in_their_metadata_are_tuned_apart(triton_cache,
     metadata = tmp_path / "in/unfused/attention_backward.json"
     write(metadata, json.dumps(json.loads(metadata.read_text()) | {"enable_fp_fusion": False}))
     write(tmp_path / "in/moved" / ir.name, ir.read_text().replace("line: ", "line: 1"))
-    tunings = hotloop.tune_folder(tmp_path / "in", tmp_path / "out", budget=2).tunings
+    tunings = hotloop.tune_folder(tmp_path / "in", tmp_path / "out", budget=2, objective="counts").tunings
     # The assembly that was copied beside the unfused build is not what that build gives.
     assert {(each.compiled_by.fp_fusion, "stored beside" in "".join(each.notes)) for each in tunings} == {
         (True, False),

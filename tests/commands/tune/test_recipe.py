@@ -25,8 +25,9 @@ def test_a_stored_recipe_still_gives_its_assembly(attention):
     stored["input"] |= {"kernels": [], "code_sha256": ""}
     assert json.loads(recipe.read(VERSION_1).dumps()) == stored | {
         "code_sha256": "",
-        "version": 2,
+        "version": 3,
         "mend": {},
+        "schedule": None,
     }
 
 

@@ -9,7 +9,7 @@ import hotloop
 from helpers import TRIPLE, hotloop_command, write
 from hotloop import HotloopError
 from hotloop.base import content
-from hotloop.commands.tune import levers
+from hotloop.commands.tune import levers, origin
 from hotloop.commands.tune.builder import Builder
 from hotloop.commands.tune.package import Packager
 from hotloop.commands.tune.plan import KernelPlan, Plan
@@ -46,6 +46,9 @@ def test_a_recipe_of_version_1_keeps_its_hazard_and_warns(embedded, tmp_path):
     tuning = hotloop.tune(file := kernel(tmp_path, TOO_SOON), budget=1, **OPTIONS)
     unmended = hotloop.replay(file, write(tmp_path / "new.json", tuning.best.recipe)).direct.assembly
     old = json.loads(tuning.best.recipe) | {"assembly_sha256": hashlib.sha256(unmended.encode()).hexdigest()}
+    with pytest.raises(HotloopError, match="unknown field, schedule"):
+        hotloop.replay(file, write(tmp_path / "old.json", json.dumps(old | {"version": 2})))
+    del old["schedule"]
     with pytest.raises(HotloopError, match="unknown field, mend"):
         hotloop.replay(file, write(tmp_path / "old.json", json.dumps(old | {"version": 1})))
     del old["mend"]
@@ -86,10 +89,10 @@ def test_a_build_that_is_less_safe_than_the_direct_compile_is_dropped(added, wor
         options = subject.CompileOptions(mcpu="gfx942", stage="after-o3")
         builder = Builder(subject.load(content.read(kernel(tmp_path, "s_nop 7")), toolchains, options))
         direct, changes = builder.direct[0], Changes({"misched-cluster": "false"})
-        packager, figures = Packager(builder, toolchains, (), None, direct), builder.figures(direct)
-        assert packager.checked(changes, figures, direct, ()).assembly == direct
+        packager = Packager(origin.of_ir(builder.subject, direct, toolchains), (), None)
+        assert packager.checked(changes, direct, (), None).assembly == direct
         with pytest.raises(Rejected, match=words):
-            packager.checked(changes, figures, direct.replace("s_nop 7", added), ())
+            packager.checked(changes, direct.replace("s_nop 7", added), (), None)
 
 
 def test_a_hazard_that_llvm_makes_in_a_tuned_build_is_mended(corpus, triton, tmp_path, monkeypatch):
@@ -100,5 +103,5 @@ def test_a_hazard_that_llvm_makes_in_a_tuned_build_is_mended(corpus, triton, tmp
     plan = plan.with_kernels({"fp8_attention": KernelPlan(unpack=True, recompute=5, limit=481, pins=pins)})
     monkeypatch.setattr(Strategy, "openings", lambda _: [plan])
     monkeypatch.setattr(Strategy, "propose", lambda _: None)
-    tuning = hotloop.tune(corpus / "cases/hazards/fp8_attention.ll", tmp_path, budget=16)
+    tuning = hotloop.tune(corpus / "cases/hazards/fp8_attention.ll", tmp_path, budget=16, objective="counts")
     assert "mended" in tuning.best.changes[-1] and hotloop.lint(tmp_path).verdict == "clean"

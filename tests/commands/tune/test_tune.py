@@ -7,13 +7,24 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import hotloop
-from helpers import DATA, EXAMPLES, TRIPLE, compiled, hip_to_ir, hotloop_command, hotloop_process, write
-from hotloop import HotloopError, replay, stats, tune
+from helpers import (
+    DATA,
+    EXAMPLES,
+    TRIPLE,
+    compiled,
+    hip_to_ir,
+    hotloop_command,
+    hotloop_process,
+    tiles_with,
+    write,
+)
+from hotloop import HotloopError, replay, stats
 from hotloop.base import content
 from hotloop.commands.tune import levers
 from hotloop.commands.tune.builder import Builder
@@ -27,6 +38,8 @@ from hotloop.llvm.toolchain.discovery import Toolchains
 from triton_kernels import EXAMPLES as TRITON_EXAMPLES
 
 pytestmark = pytest.mark.slow
+tune = partial(hotloop.tune, objective="counts")  # test_time.py has the other
+BY_COUNTS = "--objective=counts"
 
 
 def assert_no_worse(tuning):
@@ -37,7 +50,7 @@ def assert_no_worse(tuning):
 
 
 def test_the_example_loses_its_spills_and_its_recipes_give_the_same_code(attention, tmp_path):
-    done = hotloop_process("tune", attention, "--out", tmp_path / "a", "--budget", 12)
+    done = hotloop_process("tune", attention, "--out", tmp_path / "a", "--budget", 12, BY_COUNTS)
     assert done.returncode == 0 and not done.stderr
     for expected in (
         "direct",
@@ -126,7 +139,7 @@ def test_time_outs_cost_candidates_and_not_the_run(triton, tiles, empty_cache):
 
 
 def test_ctrl_c_keeps_the_best_so_far_and_a_second_run_resumes(attention, tmp_path, empty_cache):
-    arguments = ["tune", attention, "--out", tmp_path / "out", "--budget", "18", "--json"]
+    arguments = ["tune", attention, "--out", tmp_path / "out", "--budget", "18", "--json", BY_COUNTS]
     process = subprocess.Popen(
         [sys.executable, "-m", "hotloop", *arguments], stdout=subprocess.PIPE, start_new_session=True
     )
@@ -232,17 +245,6 @@ def test_an_earlier_runs_alternatives_do_not_linger(embedded, tiles, tmp_path):
         "settings-only",
         "notes",
     }
-
-
-def tiles_with(embedded, folder, declaration, statement):
-    """The HIP example with one more statement before its loops."""
-    source = (
-        (EXAMPLES / "tiles.hip")
-        .read_text()
-        .replace("constexpr int ROWS", f"{declaration}\nconstexpr int ROWS")
-    )
-    source = source.replace("  float16 sums", f"  {statement}\n  float16 sums")
-    return hip_to_ir(embedded, write(folder / "k.hip", source), folder / "k.ll")
 
 
 def test_a_module_with_a_call_never_goes_through_mir(llvm, embedded, tmp_path):

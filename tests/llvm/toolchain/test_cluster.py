@@ -62,7 +62,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def alone(tiles, llvm):
-    return hotloop.tune(tiles, budget=BUDGET, toolchain="llvm")
+    return hotloop.tune(tiles, budget=BUDGET, toolchain="llvm", objective="counts")
 
 
 @pytest.mark.parametrize("deaths", [1, 2])
@@ -76,7 +76,12 @@ def test_tune_gives_what_one_machine_gives(deaths, cluster, tiles, alone, empty_
             worker.kill()
 
     result = hotloop.tune(
-        tiles, budget=BUDGET, toolchain="llvm", scheduler=cluster.address, progress=progress
+        tiles,
+        budget=BUDGET,
+        toolchain="llvm",
+        objective="counts",
+        scheduler=cluster.address,
+        progress=progress,
     )
     assert (result.best, result.compiles, result.failures) == (alone.best, alone.compiles, alone.failures)
     assert any("ran on this machine" in note for note in result.notes) == (deaths == 2)
@@ -126,6 +131,7 @@ def test_two_runs_share_a_cache_and_a_damaged_entry_is_made_again(tiles, alone, 
         str(BUDGET),
         "--toolchain",
         "llvm",
+        "--objective=counts",
         "--out",
     ]
     runs = [subprocess.Popen([*command, tmp_path / name], stdout=subprocess.DEVNULL) for name in "ab"]
@@ -135,7 +141,7 @@ def test_two_runs_share_a_cache_and_a_damaged_entry_is_made_again(tiles, alone, 
     for index, entry in enumerate(entries):
         data = entry.read_bytes()
         entry.write_bytes((b"", data[:-9], data[:20] + b"!" + data[21:], entries[-1].read_bytes())[index % 4])
-    assert hotloop.tune(tiles, budget=BUDGET, toolchain="llvm").best == alone.best
+    assert hotloop.tune(tiles, budget=BUDGET, toolchain="llvm", objective="counts").best == alone.best
 
 
 def test_the_cache_is_shown_and_pruned_and_other_files_stay(tiles, empty_cache):

@@ -20,7 +20,7 @@ from hotloop.commands.tune.conclusion import concluded
 from hotloop.commands.tune.origin import Origin
 from hotloop.commands.tune.output import OutputFolder
 from hotloop.commands.tune.package import Packager
-from hotloop.commands.tune.result import COUNTS, OBJECTIVES, TIME, Interrupted, Tuning
+from hotloop.commands.tune.result import COUNTS, OBJECTIVES, TIME, Build, Interrupted, Tuning
 from hotloop.commands.tune.schedules import Schedules
 from hotloop.commands.tune.search import Found, Limits, Search
 from hotloop.commands.tune.speeds import Timer
@@ -159,6 +159,10 @@ class _Job:
         best = self._timer.speeds(tuning.best.assembly) if self._speeds else {}
         return replace(
             tuning,
+            best=self._timed(tuning.best),
+            direct=self._timed(tuning.direct),
+            settings_only=tuning.settings_only and self._timed(tuning.settings_only),
+            alternatives=tuple(map(self._timed, tuning.alternatives)),
             objective=objective,
             loops=(*speeds.loops(self._speeds, best),),
             latency=(self._timer.latency or facts_of(origin.cpu).latency) if self._speeds else None,
@@ -182,6 +186,10 @@ class _Job:
             return (held or 0) >= (new or 0)
         except HotloopError:
             return False
+
+    def _timed(self, build: Build) -> Build:
+        own = self._timer.speeds(build.assembly) if self._speeds else {}
+        return replace(build, speed_ups=speeds.speed_ups(self._speeds, own))
 
     def _for_time(self, trials: Trials | None, limits: Limits, no_alias: bool) -> Found:
         origin = self._origin

@@ -70,7 +70,14 @@ LEVERS = {
             early=True,
         ),
         Lever(VGPR_FORM, "selects MFMAs in their VGPR form or not", ("true", "false"), 0, early=True),
-        Lever(AGPR_ALLOC, "reserves AGPRs", tuple(map(str, range(0, 257, 4))), 0, attribute=True, early=True),
+        Lever(
+            AGPR_ALLOC,
+            "sets how many of the registers are AGPRs",
+            tuple(map(str, range(0, 257, 4))),
+            0,
+            attribute=True,
+            early=True,
+        ),
         Lever(
             WAVES,
             "sets the occupancy",

@@ -72,14 +72,15 @@ def _cycles(tuning: Tuning) -> Iterator[Part]:
     for loop in tuning.loops:
         if loop.best > TIE * loop.direct and loop.share >= NOTABLE:
             yield Paragraph(
-                f"The best build by counts is slower in {_name(loop)}. --objective time does not allow that.",
+                f"The best build by counts is slower in {parts.loop_name(loop)}. "
+                "The default objective, time, does not allow that.",
                 warning=True,
             )
 
 
 def _loop_row(loop: LoopSpeed) -> tuple[str, ...]:
     return (
-        "  " * (loop.depth - 1) + _name(loop),
+        "  " * (loop.depth - 1) + parts.loop_name(loop),
         f"{loop.direct:,}",
         "{:,} to {:,}".format(*loop.direct_range),
         f"{loop.best:,}",
@@ -87,10 +88,6 @@ def _loop_row(loop: LoopSpeed) -> tuple[str, ...]:
         f"{loop.direct / max(loop.best, 1):.2f}",
         "{:.0%} to {:.0%}".format(*loop.mfma_busy) if any(loop.mfma_busy) else "-",
     )
-
-
-def _name(loop: LoopSpeed) -> str:
-    return loop.source or loop.header if loop.depth else "the whole kernel"
 
 
 def _files(tuning: Tuning) -> Iterator[Part]:
@@ -166,14 +163,19 @@ def _checks(tuning: Tuning) -> Iterator[Part]:
 
 def _figures(tuning: Tuning) -> Iterator[Part]:
     builds = {
+        "direct": tuning.direct,
+        "settings only": tuning.settings_only,
+        "best": tuning.best,
+        **{f"alternative {number}": build for number, build in enumerate(tuning.alternatives, 1)},
+    }
+    figures = {
         "direct": tuning.direct.functions,
         "round trip": tuning.round_trip,
         **{f"boundary at {place}": functions for place, functions in tuning.boundaries.items()},
-        "settings only": tuning.settings_only and tuning.settings_only.functions,
-        "best": tuning.best.functions,
-        **{f"alternative {number}": build.functions for number, build in enumerate(tuning.alternatives, 1)},
+        **{label: build and build.functions for label, build in builds.items()},
     }
     for name in (function.name for function in tuning.direct.functions):
+        gains = {label: build.speed_ups.get(name) for label, build in builds.items() if build}
         rows = [
             (
                 label,
@@ -181,12 +183,14 @@ def _figures(tuning: Tuning) -> Iterator[Part]:
                     getattr(function, c) if function.occupancy or c.startswith("loop") else "-"
                     for c in _COLUMNS
                 ),
+                *[f"{gains[label]:.2f}" if gains.get(label) else "-"] * bool(gains["direct"]),
             )
-            for label, functions in builds.items()
+            for label, functions in figures.items()
             for function in functions or ()
             if function.name == name
         ]
-        if len(name) > len("settings only"):
+        if is_long := len(name) > len("settings only"):
             yield Heading(short(name), 3)
-            name = ""
-        yield Table((name, *_COLUMNS.values()), rows)
+        yield Table(
+            ("" if is_long else name, *_COLUMNS.values(), *["speed-up"] * bool(gains["direct"])), rows
+        )

@@ -38,6 +38,8 @@ class Build:
     changes: tuple[str, ...]  # in words; none for the direct compile
     stock_options: str | None  # what to paste, if the user's own compiler can make this build
     is_rescheduled: bool = False  # some of its loops are hotloop's, and not the compiler's
+    # By kernel, the modelled gain over the direct compile. It is empty in a replay.
+    speed_ups: Mapping[str, float] = field(default_factory=dict, compare=False)
     assembly: str = field(repr=False)
     code_object: bytes = field(repr=False)
     recipe: str = field(repr=False)  # JSON

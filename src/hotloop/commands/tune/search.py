@@ -131,10 +131,12 @@ class Search:
         if complaint:
             self.compiles += 1
             self.notes.append(f"The compiler's own code fails LLVM's machine verifier: {complaint}")
-        self.strategy = strategy = Strategy(Space(), bar, direct, limits.budget - self.compiles, limits.seed)
+        self.strategy = strategy = Strategy(
+            Space(), bar, direct, max(limits.budget - self.compiles, 0), limits.seed
+        )
         if mnemonic := inline_asm.unfinished(self.trials.builder.subject.module):
             self.notes.append(
-                f"Nothing was searched: inline assembly has {mnemonic}, and a new allocation could copy its "
+                f"No other compile was tried: inline assembly has {mnemonic}, and LLVM could copy its "
                 "result before it is ready. Use the intrinsic, or end a load's statement with its wait."
             )
             return
@@ -175,7 +177,7 @@ class Search:
             if not pending:
                 break
             self._observe_next(pending)
-        self.compiles = limits.budget - strategy.remaining
+        self.compiles = max(limits.budget - strategy.remaining, self.compiles)
 
     def _try_boundaries(self, pool: Executor, pending: deque[Future[Trial]], places: Sequence[str]) -> None:
         pending.extend(pool.submit(self._try, plan) for plan in self.strategy.boundaries(places))

@@ -18,7 +18,8 @@ from hotloop.llvm.toolchain.discovery import major_version
 
 # The direct compile, the compile to MIR, the round trip and one edit.
 _LEAST_COMPILES_FOR_MIR = 4
-# Pins start from MFMAs in their VGPR form, which an earlier LLVM has to be asked for.
+# Pins start from MFMAs in their VGPR form, which an earlier LLVM has to be asked for. That version itself
+# still selects the AGPR form for IR that O3 has not marked, and in kernels with indirect calls.
 _FIRST_TO_SELECT_VGPR_FORM = 22
 _NEAR = 1.25  # times the registers that one more wave allows
 
@@ -64,7 +65,10 @@ def explore(
     if bar.min_occupancy and least < max(occupancies.values()):
         base[levers.WAVES] = f"{least},{least}"
     has_forms = bool(values.pop(levers.VGPR_FORM, None))
-    groups = [*_cures(bar, cpu, has_forms, is_for_time)]
+    may_lack_form = has_forms and major_version(toolchain) <= _FIRST_TO_SELECT_VGPR_FORM
+    groups = [*_cures(bar, cpu, may_lack_form, is_for_time)]
+    # The first wins a tie, so it is one that the user's own compiler can be told.
+    groups.sort(key=lambda settings: not levers.stock_line(settings, toolchain.identity.kind, ()))
     if has_forms and cpu.unified_agprs and least == 1:
         groups.append({levers.VGPR_FORM: "false", levers.AGPR_ALLOC: str(BANK_SIZE)})
         if major_version(toolchain) < _FIRST_TO_SELECT_VGPR_FORM:
@@ -96,14 +100,14 @@ def explore(
     return replace(space, round_trip=round_trip, kernels=kernels, notes=notes)
 
 
-def _cures(bar: Bar, cpu: Processor, has_forms: bool, is_for_time: bool) -> Iterator[levers.Settings]:
+def _cures(bar: Bar, cpu: Processor, may_lack_form: bool, is_for_time: bool) -> Iterator[levers.Settings]:
     """Single settings that can remove all of a kernel's waste, or give it another wave."""
     kernels = [function for function in bar.direct.values() if function.occupancy]
     if cpu.unified_agprs and any(kernel.agpr and kernel.waste for kernel in kernels):
         # Above one wave, LLVM gives half the budget to AGPRs, though VGPRs alone could use all of it.
         if any(kernel.occupancy > 1 or kernel.vgpr < BANK_SIZE for kernel in kernels):
             yield {levers.AGPR_ALLOC: "0"}
-        if has_forms:
+        if may_lack_form:
             yield {levers.VGPR_FORM: "true"}
     if is_for_time and len(kernels) == 1 and (waves := kernels[0].occupancy + 1) <= cpu.max_waves:
         used = vector_total(cpu, kernels[0].vgpr, kernels[0].agpr)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from hotloop.amd.code import assembly
-from hotloop.amd.timing.times import LoopTime, Pair, Spread, mean_gain
+from hotloop.amd.timing.times import LoopTime, Pair, Spread, latencies, mean_gain
 from hotloop.base import cache
 from hotloop.commands.tune.result import LoopSpeed
 
@@ -67,20 +66,31 @@ def gain(direct: Speeds, build: Speeds) -> float | None:
     direct compile.
     """
     product = 1.0
-    for kernel, loops in direct.items():
-        if (matches := _matches(loops, build.get(kernel, ()))) is None:
+    for kernel, own in direct.items():
+        if (matches := _matches(own, build.get(kernel, ()))) is None:
             return None
-        before = map(sum, zip(*([m.before.runs * own for own in m.before.own] for m in matches), strict=True))
-        after = map(
-            sum, zip(*([m.before.runs * own * m.scale for own in m.after.own] for m in matches), strict=True)
-        )
-        gains = [old / new for old, new in zip(before, after, strict=True)]
-        if any(each < 1 and not math.isclose(each, 1) for each in gains) or any(
-            m.is_hot and m.is_slower for m in matches
-        ):
+        gains = _gains(matches)
+        if min(gains) < 1 or any(match.is_hot and match.is_slower for match in matches):
             return None
-        product *= mean_gain(gains) if gains else 1
+        product *= mean_gain(gains)
     return product
+
+
+def speed_ups(direct: Speeds, build: Speeds) -> dict[str, float]:
+    """By kernel, at the usual latency."""
+    matched = ((kernel, _matches(own, build.get(kernel, ()))) for kernel, own in direct.items())
+    return {kernel: round(_gains(matches)[0], 2) for kernel, matches in matched if matches}
+
+
+def _gains(matches: Sequence[_Match]) -> list[float]:
+    """Of a kernel, at each latency. A loop counts for as many trips as it makes in the direct compile."""
+    return [
+        sum(old.runs * old.own[at] for old, _, _ in matches)
+        / sum(old.runs * new.own[at] * scale for old, new, scale in matches)
+        if matches
+        else 1
+        for at in range(len(latencies(1)))
+    ]
 
 
 def loops(direct: Speeds, build: Speeds) -> Iterator[LoopSpeed]:
