@@ -32,8 +32,8 @@ NODE = integers(
 EDGE = integers("source states cycles is_result")  # `is_result` waits for the source to end
 LIFE = integers("pressure users users_end")  # some registers that the same nodes read
 # The columns of a state. Each counter has a count of what it has issued, and one of what has been waited for.
-_TIME, _STATES, _MATRIX, _VECTOR, _LDS, _PORT, _ADDRESSER, _FETCHED, _FIRST_WAIT = range(9)
-_DONE, _COUNT, _WAITED, _LDS_ENDS, _STARTS, _COLUMNS = 8, 10, 12, 15, 19, 22
+_TIME, _STATES, _MATRIX, _VECTOR, _LDS, _PORT, _MEMORY_PORT, _ADDRESSER, _FETCHED, _FIRST_WAIT = range(10)
+_DONE, _COUNT, _WAITED, _LDS_ENDS, _STARTS, _COLUMNS = 9, 11, 13, 16, 20, 23
 _STRIDE = 16  # the state is saved at every place that this divides
 _LOOK_AHEAD = 16  # nodes after a move, by which it has had its effect unless an access moved
 _NEVER = 1 << 40
@@ -55,6 +55,7 @@ class Problem(NamedTuple):
     limit: int
     transit: int  # to LDS and back
     burst: int
+    branch: int  # the cycles that it takes to go round
 
 
 @compiled
@@ -247,8 +248,8 @@ def _is_alike(new: Array, old: Array) -> bool:
 def _closed(problem: Problem, state: Array) -> int:
     """The next trip starts when the units have caught up, and may wait for this one's accesses."""
     time = max(
-        state[_TIME],
-        state[_MATRIX] - SLOT,
+        state[_TIME] + problem.branch,
+        state[_MATRIX],
         state[_LDS],
         state[_FETCHED],
         state[_DONE + VM] - state[_FIRST_WAIT],
@@ -307,7 +308,8 @@ def _stride(problem: Problem, order: Array, start: int, states: Array, saved: Ar
             node.done = state[_LDS] + problem.transit
         elif node.kind == Kind.MEMORY:
             turn = _STARTS + state[_COUNT + VM] % 3
-            time = max(time, state[_VECTOR], state[turn])
+            time = max(time, state[_VECTOR], state[turn], state[_MEMORY_PORT])
+            state[_MEMORY_PORT] = time + node.port
             fetched = max(state[_FETCHED], time, state[_ADDRESSER])
             state[turn] = max(time, state[_ADDRESSER], fetched - problem.burst)
             state[_FETCHED], state[_ADDRESSER] = fetched + node.fetch, state[turn] + node.busy

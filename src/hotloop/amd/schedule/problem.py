@@ -21,6 +21,7 @@ from hotloop.amd.timing.facts import SIMDS, SLOT, Facts
 from hotloop.base.arrays import Array
 
 _COUNTERS = {Counter.VM: VM, Counter.LGKM: LGKM}
+_SKEW = SLOT * SIMDS  # between the first and the last wave to reach a barrier, since they share the ports
 _TELLING = (Kind.MEMORY, Kind.LDS, Kind.MATRIX, Kind.VECTOR)  # the first that a region has stands for it
 
 
@@ -87,6 +88,7 @@ def problem(
         carried=np.array(carried, np.int64).reshape(-1, 2),
         pressure=at_start,
         limit=0,
+        branch=facts.taken_branch,
         transit=facts.lds_transit,
         burst=facts.burst_lines * facts.line_bytes // facts.memory_bytes_a_cycle,
     )
@@ -135,9 +137,9 @@ def _costs(nodes: Sequence[Node], each_ops: Sequence[Array], waves: int) -> Arra
     ops = np.concatenate([own if len(own) == 1 else _summed(own) for own in each_ops], dtype=OP)
     made, kind, misses = np.zeros(len(nodes), NODE), ops["kind"], ops["misses"].mean(axis=1)
     is_shared = (kind == Kind.LDS) | (kind == Kind.MEMORY)
-    made["kind"], made["issue"] = kind, ops["issue"] + SLOT * (kind == Kind.BARRIER)
+    made["kind"], made["issue"] = kind, ops["issue"] + _SKEW * (kind == Kind.BARRIER)
     made["busy"] = ops["busy"] * waves * np.where(is_shared, SIMDS, 1)
-    made["port"] = ops["port"] * waves * np.where(is_shared, SIMDS // 2, 1)
+    made["port"] = ops["port"] * waves * np.where(is_shared, np.where(kind == Kind.LDS, SIMDS // 2, SIMDS), 1)
     made["latency"] = np.where(misses > 0, ops["miss_latency"], ops["hit_latency"])
     made["fetch"] = misses * ops["fetch"] * waves * SIMDS
     made["counter"] = [*map(_counter, nodes)]

@@ -18,7 +18,7 @@ from hotloop.amd.schedule.trips import Unschedulable
 
 # Shares of the vector registers. An order leaves some spare, since groups do not pack perfectly.
 _SPARE = (0.02, 0.035, 0.05, 0.07)
-_TIGHT, _ROOMY = 0.02, 0.11  # what the leanest order leaves, for a faster one to use
+_TIGHT, _ROOMY = 0.025, 0.08  # what the leanest order leaves, for a faster one to use
 # The likeliest first: a room, and the share of a trip that runs early besides its loads from global memory.
 _ROTATIONS = (
     (_TIGHT, 0.3),
@@ -65,13 +65,13 @@ def _plans(task: Task, choices: Choices) -> Iterator[Plan]:
         for each, origin, *_ in task.site.trip.items
         if each.unit is Unit.VMEM and each.effects.traits & Trait.ATOMIC == Trait.LOADS
     }
-    seen = {plain.choices}
+    seen = {plain.choices._replace(order=())}
     for room, share in ((_ROOMY, None), *_ROTATIONS[: max(_NODES // plain.size, 2)]):
         early = frozenset([] if share is None else [*loads, *order[: round(share * len(order))]])
         with suppress(Unschedulable):
             plan = _housed(Plan(task, choices._replace(order=order, early=early) if early else choices), room)
-            if plan.choices not in seen:
-                seen.add(plan.choices)
+            if plan.choices._replace(order=()) not in seen:
+                seen.add(plan.choices._replace(order=()))
                 yield _searched(plan, _SHORT, _HOT)
 
 
@@ -117,7 +117,7 @@ def _housed(plan: Plan, room: float) -> Plan:
         lacking = (count + extra if count > extra // 4 else 0 for count in over[:2])
         if (choices := _with_fewer(task, plan.choices, tenants, *lacking)) == plan.choices:
             break
-        plan = Plan(task, choices)
+        plan = Plan(task, choices if choices.early else choices._replace(order=plan.origins))
     return plan
 
 
