@@ -37,7 +37,7 @@ def pruned(program: Program, function: Function) -> Blocks:
 
 def outcomes(function: Function, blocks: Blocks) -> dict[int, bool]:
     """For some blocks of a kernel, whether the branch at the end is taken. A wave starts with some lanes."""
-    code, found = function.instructions, {}
+    code, found = function.instructions, dict[int, bool]()
     lanes = cache(lambda: masks.masks(function, blocks))
     for block, own in () if blocks.unfollowed else blocks.ranges.items():
         if code[own[-1]].name in _BRANCHES and len({*blocks.successors[block]}) == 2:

@@ -84,10 +84,7 @@ class Machine:
         guards, states = zip(*ways, strict=True)
         if len(ways) == 1:
             return guards[0], [*states[0]]
-        state = [
-            words[0] if words.count(words[0]) == len(words) else self.terms.of(("choice", *guards, *words))
-            for words in zip(*states, strict=True)
-        ]
+        state = [self.terms.choice(guards, words) for words in zip(*states, strict=True)]
         return self.terms.of(("any", *guards)), state
 
     def _step(

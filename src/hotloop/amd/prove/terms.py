@@ -19,6 +19,8 @@ class Terms:
         self._count = 0
         self._doubts: dict[str | int, str] = {}
         self._blends: dict[int, tuple[Lanes, int]] = {}
+        self._choices: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {}
+        self._narrowed: dict[tuple[Lanes, int], int] = {}
         self._wider: dict[Lanes, Lanes] = {}
 
     def fresh(self, size: int = 1, doubt: str | None = None) -> int:
@@ -47,11 +49,24 @@ class Terms:
         self._blends[number] = lanes, new
         return number
 
+    def choice(self, guards: tuple[int, ...], words: tuple[int, ...]) -> int:
+        """The word of the way that a wave took."""
+        if words.count(words[0]) == len(words):
+            return words[0]
+        number = self.of(("choice", *guards, *words))
+        self._choices[number] = guards, words
+        return number
+
     def note_narrowed(self, lanes: Lanes, wider: Lanes) -> None:
         self._wider[lanes] = wider
 
     def within(self, lanes: Lanes, term: int) -> int:
         """A term that equals this one in some lanes, without what only the other lanes hold."""
+        if term in self._choices:
+            if (lanes, term) not in self._narrowed:
+                guards, words = self._choices[term]
+                self._narrowed[lanes, term] = self.choice(guards, tuple(self.within(lanes, w) for w in words))
+            return self._narrowed[lanes, term]
         if term not in self._blends:
             return term
         written, new = self._blends[term]

@@ -40,6 +40,8 @@ class Surroundings:
         self.blocks, code = decided.pruned(program, function), function.instructions
         if self.blocks.unfollowed:
             raise Unschedulable(f"is in a kernel where `{self.blocks.unfollowed}` cannot be followed")
+        if program.has_stand_ins:
+            raise Unschedulable("is in a file that computes with addresses of code")
         for each in code:
             if each.name.startswith(_INDEXING) or Trait.UNLISTED in each.opcode.traits:
                 raise Unschedulable(f"is in a kernel with {each.name}, whose registers are not known")
@@ -56,7 +58,8 @@ class Surroundings:
         self._fixed = reduce(
             or_, (each.writes for each in (writers if has_calls else {*writers} & {*code})), 0
         )
-        self._allocated = SCALAR | sum(Span(BANKS[bank].first, kernel.registers[bank]).bits for bank in "va")
+        own = (Span(BANKS[bank].first, kernel.registers[bank]).bits & BANKS[bank].bits for bank in "vas")
+        self._allocated = SCALAR & ~BANKS["s"].bits | sum(own) | function.named
         self._live = self._liveness()
 
     def site(self, loop: Loop) -> Site:

@@ -84,9 +84,8 @@ def trip_of(function: Function, blocks: Blocks, loop: Loop) -> Trip:
     order = flow.reverse_postorder(at, onwards)
     if any(order.index(to) <= place for place, block in enumerate(order) for to in onwards(block)):
         raise Unschedulable("has a way round that does not test for its end")
-    for each in (code[n] for n in blocks.inside(order)):
-        if each.writes & MODE.bits or each.opcode.flow in (Flow.CALL, Flow.COMPUTED) or "pc_b64" in each.name:
-            raise Unschedulable(f"has `{each}`, which cannot be moved or moved across")
+    if stuck := next(filter(_is_stuck, (code[n] for n in blocks.inside(order))), None):
+        raise Unschedulable(f"has `{stuck}`, which cannot be moved or moved across")
     lanes = masks.masks(function, blocks, at, [last])
     if not all(mask.has_no_more for mask in lanes.values()):
         raise Unschedulable("may turn on lanes that were masked when it began")
@@ -108,6 +107,14 @@ def trip_of(function: Function, blocks: Blocks, loop: Loop) -> Trip:
         dropped=tuple(blocks.inside(loop.blocks.difference(lead_in))),
         out=out,
     )
+
+
+def _is_stuck(each: Instruction) -> bool:
+    """What it does depends on where it stands, or it changes what the others do."""
+    if each.opcode.flow is Flow.BRANCH:
+        return not each.reads
+    is_placed = each.name in ("s_getpc_b64", "v_mfma_ld_scale_b32") or "@" in each.text
+    return is_placed or bool(each.writes & MODE.bits) or each.opcode.flow in (Flow.CALL, Flow.COMPUTED)
 
 
 def _laid_out(code: Sequence[Instruction], blocks: Blocks, order: Sequence[int]) -> list[Item]:

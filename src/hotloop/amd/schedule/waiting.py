@@ -85,21 +85,23 @@ def _counts(code: Sequence[Item], awaits: Awaits, repeats: bool) -> list[dict[Co
             if state.keys() == before or (trip and not repeats):
                 break
             before, flights = state.keys(), [*state.values()]
+            ended: dict[Hashable, set[_Flight]] = defaultdict(set)  # for the rest of a block
             for place, (item, own) in enumerate(zip(code, counts, strict=True)):
                 each, run, due = item.instruction, _run(item, trip), awaits.get(item.origin or -1, {})
                 touched = each.reads | writes[place]
-                for flight in flights:
+                for flight in (f for f in flights if f not in ended[run]) if run else flights:
                     if writes[flight.place] & touched or trip - flight.trip >= due.get(
                         code[flight.place].origin or -1, trip + 1
                     ):
                         younger = clock.since(flight.mark, run) if flight.mark else 0
                         own.update({counter: younger} if younger < own.get(counter, most) else {})
-                if run is None and (counter in own or counter in each.counters):
-                    flights = [
-                        f
-                        for f in flights
-                        if (clock.since(f.mark, None) if f.mark else 0) < own.get(counter, most)
-                    ]
+                if counter in own or counter in each.counters:
+                    left = own.get(counter, most)
+                    done = {f for f in flights if (clock.since(f.mark, run) if f.mark else 0) >= left}
+                    if run:
+                        ended[run] |= done
+                    else:
+                        flights = [f for f in flights if f not in done]
                 if counter in each.counters:
                     flights.append(_Flight(place, trip, clock.tick(run, 1) if each.ends_in_order else None))
             trip += 1
