@@ -7,12 +7,14 @@ import pytest
 from hotloop.amd.analysis.metrics import occupancy_of
 from hotloop.amd.code import assembly, rewrites
 from hotloop.amd.isa.locations import SLOTS
+from hotloop.amd.isa.registers import span
 from hotloop.amd.prove.kernel import require_same
 from hotloop.amd.schedule import emission
 from hotloop.amd.schedule.kernel import Options, Scheduler
 from hotloop.amd.schedule.plan import Choices, Plan
 from hotloop.amd.schedule.surroundings import Surroundings
-from hotloop.amd.schedule.trips import Unschedulable
+from hotloop.amd.schedule.trips import Item, Unschedulable, instruction
+from hotloop.amd.schedule.waiting import with_waits
 from hotloop.commands.tune import safety
 from rescheduled import COUNT, LGKM, STORE, VM, counted, lines, text_of
 
@@ -21,12 +23,19 @@ LOAD, OTHER_STORE = "global_load_dword v3, v1, s[4:5]", "global_store_dword v1, 
 READ, WRITE = "ds_read_b32 v5, v1", "ds_write_b32 v1, v4"
 DIRECT, BARRIER = "global_load_lds_dword v1, s[4:5]", "s_barrier"
 MFMA = "v_mfma_f32_16x16x16_f16 v[8:11], v[4:5], v[6:7], v[8:11]"
+CALL = "s_swappc_b64 s[30:31], s[12:13]"
 IF, END = "s_and_saveexec_b64 s[10:11], vcc", "s_or_b64 exec, exec, s[10:11]"
 LEAVE = "v_cmp_lt_u32_e32 vcc, v2, v0; s_or_b64 s[10:11], vcc, s[10:11]; s_andn2_b64 exec, exec, s[10:11]"
 
 
 def divergent(body):
     return f"s_mov_b64 s[10:11], 0; .Lat:; {body}; {LEAVE}; s_cbranch_execnz .Lat; {END}"
+
+
+def site_of(text):
+    program = assembly.parse(text)
+    around = Surroundings(program, program.kernels[0], ())
+    return around.site(around.blocks.loops[0])
 
 
 def task_of(code, after=STORE, **options):
@@ -63,11 +72,15 @@ def proved(code, after=STORE, early=(), kept=()):
         (counted("s_setreg_b32 hwreg(HW_REG_MODE, 0, 4), s9"), "cannot be moved"),
         (counted("s_getpc_b64 s[12:13]"), "cannot be moved"),
         (counted("s_add_u32 s12, s12, other@rel32@lo+4"), "cannot be moved"),
-        (counted("s_swappc_b64 s[30:31], s[12:13]"), "cannot be moved"),
+        (counted(CALL), "cannot be moved"),
         (counted(f"s_cbranch_cdbgsys .La; {ADD}; .La:"), "cannot be moved"),
         (counted(f"s_or_saveexec_b64 s[10:11], -1; {ADD}; s_mov_b64 exec, s[10:11]"), "may turn on lanes"),
         (counted("s_and_b64 exec, exec, vcc"), "changes EXEC in a way"),
         (divergent("s_and_b64 exec, exec, vcc"), "changes EXEC in a way"),
+        (
+            divergent("s_cbranch_scc1 .La").replace("s_cbranch_execnz", ".La:; s_cbranch_execnz"),
+            "changes EXEC in a way",
+        ),
         (divergent(MFMA), "may run with some lanes masked"),
         (f"{IF}; {counted(MFMA)}; {END}", "may run with some lanes masked"),
         (f"{counted(ADD)}; s_setpc_b64 s[12:13]", "cannot be followed"),
@@ -78,9 +91,35 @@ def proved(code, after=STORE, early=(), kept=()):
     ],
 )
 def test_a_loop_that_is_not_understood_is_refused(code, reason):
-    program = assembly.parse(text_of(code, STORE))
     with pytest.raises(Unschedulable, match=reason):
-        (around := Surroundings(program, program.kernels[0], ())).site(around.blocks.loops[0])
+        site_of(text_of(code, STORE))
+
+
+@pytest.mark.parametrize(
+    ("after", "name", "is_live"),
+    [
+        (f"{IF}; v_mov_b32_e32 v2, 0; {STORE}; {END}", "v2", False),
+        (f"{IF}; v_mov_b32_e32 v2, 0; {END}; {STORE}", "v2", True),
+        (f"{IF}; v_mov_b32_e32 v2, 0; v_readlane_b32 s12, v2, 0; {END}", "v2", True),
+        (CALL, "a15", True),
+        (CALL, "s31", True),
+        (CALL, "s60", False),
+    ],
+)
+def test_what_is_live_after_a_loop(after, name, is_live):
+    site = site_of(text_of(counted(ADD), after))
+    assert bool(site.live[site.trip.out] & span(name).bits) == is_live
+
+
+def test_a_callees_lane_spills_stay_where_they_are():
+    for after, fixed in ((CALL, span("v9").bits), ("", 0)):
+        text = text_of(counted(ADD), after).replace("v_mov_b32_e32 v0, 7", "v_writelane_b32 v9, s0, 0")
+        assert site_of(text).fixed == fixed
+
+
+def test_a_dynamic_stack_has_no_slots():
+    assert site_of(text := text_of(counted(ADD))).has_slots
+    assert not site_of(text.replace(".end_amdhsa", ".amdhsa_uses_dynamic_stack 1\n.end_amdhsa")).has_slots
 
 
 def test_a_split_work_group_may_load_but_not_store():
@@ -103,6 +142,14 @@ def test_a_split_work_group_may_load_but_not_store():
             "needed in both banks",
         ),
         (
+            counted(
+                f"ds_read_b64 v[4:5], v1; v_mov_b32_e32 v6, v5; v_not_b32_e32 v5, v2; {IF}; "
+                f"ds_read_b64 v[4:5], v1; v_not_b32_e32 v6, v6; {END}; v_add3_u32 v2, v4, v5, v6"
+            ),
+            STORE,
+            "tied operands",
+        ),
+        (
             divergent(f"{ADD}; v_mov_b32_e32 v4, v2"),
             f"{STORE}; {OTHER_STORE}",
             "in lanes that end early",
@@ -120,6 +167,12 @@ def test_only_a_part_of_a_uniform_loop_starts_early():
             proved(code, early=[early])
 
 
+def test_the_last_trip_keeps_an_early_value_that_is_needed_afterwards():
+    code = counted(f"{LOAD}; {VM}; v_mov_b32_e32 v5, v3; v_fmac_f32_e32 v5, v4, v4; v_or_b32_e32 v2, v2, v5")
+    with pytest.raises(Unschedulable, match="must leave behind"):
+        proved(code, after=f"{ADD}; {STORE}", early=[LOAD])
+
+
 def test_moves_go_through_a_spare_register():
     v0, v1, v2 = (task_of(counted(ADD)).banks["v"][n] for n in range(3))
     swap, copy = {v0: v1, v1: v0}, {SLOTS.first: SLOTS.first + 1}
@@ -133,9 +186,9 @@ def test_moves_go_through_a_spare_register():
             [*emission._shuffle(sources, usable)]
 
 
-def may_pass(body, before="", after=STORE, **options):
+def may_pass(body, before="", rest="", after=STORE, **options):
     """Whether the last instruction of `body` may go ahead of its first."""
-    task = task_of(f"{before}; {counted(body)}", after, **options)
+    task = task_of(f"{before}; {counted(f'{body}; {rest}')}", after, **options)
     nodes, first = Plan(task, Choices()).order, task.site.trip.at
     makers = {value: node for node in nodes for value in node.results}
     holders = {item.origin: node for node in nodes for item in node.items}
@@ -187,12 +240,18 @@ def test_what_may_swap(body):
         ("v_writelane_b32 v7, s12, 0", "v_readlane_b32 s13, v7, 0"),
         ("v_cmp_eq_u32_e32 vcc, 0, v4", "v_div_fmas_f32 v3, v5, v5, v5"),
         (LOAD, "global_load_dword v4, v1, s[4:5]"),
+        ("s_mov_b32 s12, 1", "s_mov_b32 s12, 2"),
     ],
     ids="; ".join,
 )
 def test_what_keeps_its_order(pair):
     assert not may_pass("; ".join(pair))
     assert not may_pass("; ".join(pair[::-1]))
+
+
+def test_a_region_may_leave_what_it_writes_as_it_was():
+    rest = "s_cbranch_vccz .La; s_mov_b32 s12, 3; .La:; v_add_u32_e32 v2, s12, v2"
+    assert not may_pass("s_mov_b32 s12, 1; s_mov_b32 s12, 2", rest=rest)
 
 
 def test_a_load_stays_on_its_side_of_a_barrier_that_a_store_needs():
@@ -216,6 +275,8 @@ def test_a_load_passes_a_store_only_with_noalias():
         (f"{WRITE}; {LGKM}; {BARRIER}", f"{LGKM}; {BARRIER}"),
         (f"{WRITE}; {LGKM}; {READ}; {LGKM}; v_add_u32_e32 v2, v2, v5", f"{WRITE}; ds_read"),
         (f"{DIRECT}; {VM}; {WRITE}", f"{VM}; {WRITE}"),
+        (f"{OTHER_STORE}; {VM}; {STORE} sc1", f"{VM}; {STORE} sc1"),
+        (f"s_store_dword s12, s[4:5], 0; {LGKM}; s_store_dword s13, s[4:5], 0", f"{LGKM}; s_store_dword s13"),
         (f"{DIRECT}; s_waitcnt vmcnt(1); {BARRIER}", f"s_waitcnt vmcnt(1); {BARRIER}"),
         (f"{DIRECT}; s_waitcnt vmcnt(3); {BARRIER}", f"s_waitcnt vmcnt(3); {BARRIER}"),
         (f"{DIRECT}; s_waitcnt vmcnt(20); {BARRIER}", f"s_waitcnt vmcnt(8); {BARRIER}"),
@@ -228,6 +289,46 @@ def test_a_load_passes_a_store_only_with_noalias():
 )
 def test_waits_and_nops_are_written_anew(body, expected):
     assert expected in proved(counted(body))
+
+
+def test_a_full_counter_is_a_wait():
+    task = task_of(counted("; ".join([WRITE] * 16 + [BARRIER])))
+    first = task.site.trip.at
+    assert [task.ordering.awaits[first + 16][first + n] for n in (0, 1)] == [0, 1]
+
+
+def test_a_run_of_loads_can_be_replayed():
+    code = [Item(instruction(line)) for line in (LOAD, "global_load_dword v1, v0, s[4:5]")]
+    padded = with_waits(code, {}, assembly.parse(text_of()), repeats=False)
+    assert str(padded[1].instruction) == "s_nop 0"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{READ}; v_add_u32_e32 v6, 1, v2; {LGKM}; ds_write2_b32 v1, v5, v6 offset1:1",
+        f"v_writelane_b32 v6, s12, 0; {READ}; {LGKM}; ds_write2_b32 v1, v5, v6 offset1:1",
+        f"{READ}; {LGKM}; global_load_lds_dword v5, s[4:5]",
+        f"ds_read_b128 v[12:15], v1; {LGKM}; v_mfma_f32_16x16x16_f16 v[8:11], v[12:13], v[6:7], v[12:15]",
+        "v_add_u32_e32 v5, 4, v1; v_mov_b32_e32 v3, v5; global_load_short_d16_hi v3, v5, s[4:5]",
+        f"v_add_u32_e32 v5, 4, v1; global_load_dword v3, v5, s[4:5]; {VM}; {ADD}",
+        f"ds_read_b64 v[4:5], v1; {LGKM}; v_mov_b32_e32 v6, v5; v_not_b32_e32 v7, v2; ds_write_b64 v1, v[6:7]",
+        f"v_writelane_b32 v7, s12, 0; scratch_store_dword off, v7, off; scratch_load_dword v3, off, off; {VM}; {ADD}",
+    ],
+)
+def test_new_registers_are_legal(body):
+    assert proved(counted(body))
+
+
+def test_a_move_on_the_way_out_has_settled():
+    assert proved(counted(f"{ADD}; v_mov_b32_e32 v4, v2"), after=f"{MFMA}; {STORE}") == f"{ADD}; {COUNT}"
+
+
+def test_what_starts_early_takes_along_all_that_must_come_first():
+    assert proved(counted(f"{OTHER_STORE}; {LOAD}; {VM}; {ADD}"), early=[LOAD])
+    last = "v_cmp_eq_u32_e32 vcc, 1, v1"
+    body = f"v_cmp_eq_u32_e32 vcc, 0, v0; v_cndmask_b32_e32 v4, v4, v0, vcc; {ADD}; {last}"
+    assert proved(counted(body), after=f"v_cndmask_b32_e32 v2, v2, v4, vcc; {STORE}", early=[last])
 
 
 def test_an_early_access_is_awaited_in_the_trip_that_it_serves():
@@ -254,12 +355,19 @@ def test_moves_and_spills_go_unless_they_are_kept():
             f"v_add_u32_e32 v2, v2, v4; {END}"
         ),
         f"{counted(ADD)}; {IF}; v_mov_b32_e32 v2, 0; {END}",
-        f"{counted(ADD)}; s_swappc_b64 s[30:31], s[12:13]; v_mov_b32_e32 v2, 0",
+        f"{counted(ADD)}; {CALL}; v_mov_b32_e32 v2, 0",
         divergent(ADD).replace("s_cbranch", "s_nop 0; s_cbranch"),
     ],
 )
 def test_shapes_and_lives(code):
     assert "v_add_u32" in proved(code)
+
+
+def test_the_halves_of_a_kept_move_may_lie_apart():
+    task = task_of(counted(f"v_mov_b64_e32 v[4:5], v[2:3]; v_not_b32_e32 v2, v4; {ADD}"))
+    move = task.site.trip.at
+    order = move, move + 1, move, *range(move + 2, move + 5)
+    assert Plan(task, Choices(kept=frozenset([move]), order=order)).schedule()
 
 
 def serial(count):

@@ -5,7 +5,7 @@ A value is one word. Moves and spills make no node: their targets simply hold th
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
@@ -119,6 +119,15 @@ class Graph:
         return Node(
             (), origin, [Operand(0, banks, (), (result,)), Operand(1, banks, (value,))], is_early=is_early
         )
+
+    def reorder(self, origins: Sequence[int | None]) -> None:
+        """The copies of one wide move share its origin. Each takes the first place that its source allows."""
+        firsts = {origin: place for place, origin in reversed([*enumerate(origins)])}
+        places, made = {}, dict[int, int]()
+        for node in self.nodes:
+            places[node] = max([firsts[node.origin], *(made.get(value, 0) for value in node.inputs)])
+            made.update(dict.fromkeys(node.results, places[node]))
+        self.nodes.sort(key=places.__getitem__)
 
     def _add(self, piece: Piece, is_kept: bool) -> None:
         [(each, origin, *_)] = piece

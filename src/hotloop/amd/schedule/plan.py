@@ -103,8 +103,8 @@ class Plan:
     def __init__(self, task: Task, choices: Choices) -> None:
         self.task, self.choices = task, choices
         self._graph = graph = Graph(task.site, choices.kept, renames_scalars=bool(choices.early))
-        if places := {origin: place for place, origin in enumerate(choices.order)}:
-            graph.nodes.sort(key=lambda node: places[node.origin])
+        if choices.order:
+            graph.reorder(choices.order)
         if choices.early:
             rotation.rotate(graph, task.ordering, choices.early)
         self._awaits = rotation.shifted(graph, task.ordering.awaits)
