@@ -68,7 +68,9 @@ def cost(folder: Path) -> None:
 def tuned(folder: Path) -> None:
     """Without --check, which would hide a build that differs."""
     for kernel in KERNELS:
-        builds = [file for file in hotloop.tune(kernel, folder).files if file.endswith(".s")]
+        builds = [
+            file for file in hotloop.tune(kernel, folder, objective="counts").files if file.endswith(".s")
+        ]
         launch, reference = formulas.corpus_case(kernel.stem).write(folder), folder / "others/direct.s"
         verdicts = {
             Path(file).stem: str(hotloop.equiv(reference, file, launch).verdict)

@@ -6,11 +6,13 @@ trip they do early. The best few get a long one, and then registers.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from hotloop.amd.isa import locations
 from hotloop.amd.isa.opcodes import Trait, Unit
+from hotloop.amd.isa.processors import BANK_SIZE
 from hotloop.amd.schedule.graph import AGPRS, VGPRS
 from hotloop.amd.schedule.homes import Tenant
 from hotloop.amd.schedule.plan import Choices, Plan, Schedule, Task
@@ -66,7 +68,8 @@ def _plans(task: Task, choices: Choices) -> Iterator[Plan]:
         if each.unit is Unit.VMEM and each.effects.traits & Trait.ATOMIC == Trait.LOADS
     }
     seen = {plain.choices._replace(order=())}
-    for room, share in ((_ROOMY, None), *_ROTATIONS[: max(_NODES // plain.size, 2)]):
+    skipped = task.seed % 3 * 2  # so that runs with other seeds try other plans
+    for room, share in ((_ROOMY, None), *_ROTATIONS[skipped:][: max(_NODES // plain.size, 2)]):
         early = frozenset([] if share is None else [*loads, *order[: round(share * len(order))]])
         with suppress(Unschedulable):
             plan = _housed(Plan(task, choices._replace(order=order, early=early) if early else choices), room)
@@ -106,7 +109,8 @@ def _searched(plan: Plan, moves: int, heat: float, spare: float = _SPARE[0]) -> 
 
 
 def _registers(task: Task, share: float) -> int:
-    return round(share * (len(task.banks[VGPRS]) + len(task.banks[AGPRS])))
+    """A small budget needs a larger share, since its groups are no narrower."""
+    return round(share * math.sqrt(2 * BANK_SIZE * (len(task.banks[VGPRS]) + len(task.banks[AGPRS]))))
 
 
 def _housed(plan: Plan, room: float) -> Plan:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from itertools import count, islice
 
 from hotloop.amd.timing.times import TIE
 from hotloop.base.errors import HotloopError
 from hotloop.commands.tune import ranking, safety, schedules, speeds
 from hotloop.commands.tune.origin import Origin
+from hotloop.commands.tune.plan import Plan
 from hotloop.commands.tune.ranking import Bar
 from hotloop.commands.tune.result import Failure
 from hotloop.commands.tune.schedules import Schedules
@@ -22,8 +22,9 @@ from hotloop.llvm.experiment.round_trip import Rejected
 from hotloop.llvm.toolchain.base import JobFailed
 from hotloop.llvm.toolchain.processes import Cancelled
 
-_COMPILES_FOR_A_SCHEDULE = 25  # of the budget
+_COMPILES_FOR_A_SCHEDULE = 20  # of the budget
 _SECONDS_BETWEEN_REPORTS = 0.2
+_Outcome = tuple[Trial | None, list[str]]  # with notes on the loops that were left alone
 
 
 def compiles(budget: int) -> int:
@@ -57,6 +58,7 @@ def ranked(trials: Sequence[Trial], bar: Bar) -> list[Trial]:
 
 
 def _intricacy(trial: Trial) -> tuple[object, ...]:
+    """Of rescheduled builds, only that of the direct compile is proved to give its very bits."""
     return bool(trial.schedule), not trial.plan.is_stock, trial.plan.size
 
 
@@ -66,17 +68,27 @@ class Rescheduling:
         self._stop = threading.Event()
 
     def run(self, limits: Limits, progress: Callable[[int], None]) -> None:
-        """Adds to what was found. After Ctrl-C, it keeps the runs that have ended."""
-        found = self._found
-        starts = islice(
-            ((trial, seed) for seed in count(limits.seed) for trial in self._starts()), runs(limits.budget)
-        )
+        """Half the runs try different builds, and the others try the best of those again with other seeds.
+
+        It adds to what was found. After Ctrl-C, it keeps the runs that have ended.
+        """
+        found, total, futures = self._found, runs(limits.budget), list[Future[_Outcome]]()
+
+        def finish(starts: Iterable[tuple[Trial, int]]) -> list[Trial]:
+            futures.extend(pool.submit(self._attempt, *start) for start in starts)
+            while waiting := wait(futures, _SECONDS_BETWEEN_REPORTS).not_done:
+                progress(len(futures) - len(waiting))
+            return [trial for trial, _ in map(Future.result, futures) if trial]
+
         with ThreadPoolExecutor(limits.jobs) as pool:
-            futures: list[Future[tuple[Trial | None, list[str]]]] = []
             try:
-                futures += (pool.submit(self._attempt, *start) for start in starts)
-                while waiting := wait(futures, _SECONDS_BETWEEN_REPORTS).not_done:
-                    progress(len(futures) - len(waiting))
+                starts = self._starts()[: -(-total // 2)]
+                made = finish((start, limits.seed) for start in starts)
+                best = next(
+                    (t.plan for t in ranked([found.trials[0], *made], found.bar) if t.schedule), Plan()
+                )
+                again = next(trial for trial in found.trials if trial.plan == best)
+                finish((again, limits.seed + 1 + n) for n in range(total - len(starts)))
             except KeyboardInterrupt:
                 found.interrupted = True
             finally:
@@ -98,7 +110,7 @@ class Rescheduling:
             distinct.setdefault(trial.figures, trial)
         return [*distinct.values()]
 
-    def _attempt(self, start: Trial, seed: int) -> tuple[Trial | None, list[str]]:
+    def _attempt(self, start: Trial, seed: int) -> _Outcome:
         try:
             self._tick()
             text = self._found.build(start)[0]
