@@ -30,7 +30,7 @@ from hotloop.amd.timing.facts import SIMDS
 from hotloop.amd.timing.model import Member, Workload
 from hotloop.base.arrays import Array
 
-_CAUTION = 1.5  # times the latency, for the search
+_CAUTION = 1.25  # times the latency, for the search
 _LEAN_HEAT, _SPARE_SGPRS = 8.0, 6
 _COPIES = {Unit.VALU: Instruction("v_mov_b32_e32", "v0, v1"), Unit.SALU: Instruction("s_mov_b32", "s0, s1")}
 

@@ -20,16 +20,16 @@ from hotloop.amd.schedule.trips import Unschedulable
 
 # Shares of the vector registers. An order leaves some spare, since groups do not pack perfectly.
 _SPARE = (0.02, 0.035, 0.05, 0.07)
-_TIGHT, _ROOMY = 0.025, 0.08  # what the leanest order leaves, for a faster one to use
+_TIGHT, _ROOMY, _AMPLE = 0.025, 0.08, 0.12  # what the leanest order leaves, for a faster one to use
 # The likeliest first: a room, and the share of a trip that runs early besides its loads from global memory.
 _ROTATIONS = (
     (_TIGHT, 0.3),
     (_TIGHT, 0.5),
     (_ROOMY, 0.3),
     (_TIGHT, 0.0),
-    (_ROOMY, 0.5),
+    (_AMPLE, 0.5),
     (_TIGHT, 0.15),
-    (_ROOMY, 0.15),
+    (_AMPLE, 0.15),
     (_TIGHT, 0.7),
     (_TIGHT, 0.4),
     (_ROOMY, 0.7),
