@@ -49,7 +49,7 @@ def test_from_a_git_url_with_no_extras_the_demo_and_tune_run(tmp_path):
     subprocess.run([*pip, "check"], check=True)
 
     def installed(words):
-        command = [programs / "hotloop", *words.split(), "--budget", "4", "--toolchain", "auto", "--json"]
+        command = [programs / "hotloop", *words.split(), "--budget", "1", "--toolchain", "auto", "--json"]
         environment = {**os.environ, "PATH": str(programs)}
         return json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment))
 

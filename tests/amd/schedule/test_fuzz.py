@@ -54,7 +54,9 @@ def wild_plan(task, pick):
         order = plan.origins
         early = order[: pick.randint(1, len(order) // 2 + 1)] if pick.random() < 0.5 else pick.choices(order)
         with suppress(Unschedulable):
-            plan = planned(plan.choices._replace(order=order, early=frozenset(early)))
+            plan = planned(
+                plan.choices._replace(order=order, early=frozenset(early), is_buffered=len(order) % 3 == 0)
+            )
     in_scratch = some(each for each in plan.tenants if each.is_constant and task.first_free_slot)
     in_agprs = some(each for each in plan.tenants if each.needs_vgprs and each not in in_scratch)
     return planned(plan.choices._replace(in_scratch=in_scratch, in_agprs=in_agprs))

@@ -122,6 +122,18 @@ def test_a_dynamic_stack_has_no_slots():
     assert not site_of(text.replace(".end_amdhsa", ".amdhsa_uses_dynamic_stack 1\n.end_amdhsa")).has_slots
 
 
+def test_a_loop_that_a_flag_ends_after_two_trips_is_left_alone():
+    flagged = f".Lat:; {ADD}; s_cmp_eq_u32 s8, 0; s_mov_b32 s8, 1; s_cbranch_scc1 .Lat"
+    program = assembly.parse(text_of(flagged, STORE))
+    assert "at most 2 trips" in Scheduler(program, program.kernels[0], Options()).notes[0]
+    for update in (
+        "s_add_i32 s8, s8, 1",
+        "s_load_dword s8, s[4:5], 0",
+        "s_cbranch_vccz .La; s_mov_b32 s8, 1; .La:",
+    ):
+        assert not site_of(text_of(flagged.replace("s_mov_b32 s8, 1", update))).trip.has_settled_exit
+
+
 def test_a_split_work_group_may_load_but_not_store():
     def notes(body):
         text = text_of(counted(body)).replace(".end_amdhsa", ".amdhsa_tg_split 1\n.end_amdhsa")

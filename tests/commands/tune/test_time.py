@@ -130,6 +130,7 @@ def test_a_recipe_is_proved_again(edit, message, assembly, tuned, tmp_path):
     [
         (lambda r: r.update(settings={"misched-cluster": "false"}), "need a compiler"),
         (lambda r: next(iter(r["schedule"]["kernels"].values())).update(vgprs=-1), "cannot be -1"),
+        (lambda r: r["input"].update(cpu="gfx950"), "made for gfx950, not gfx942"),
         (lambda r: r["schedule"].update(other=1), "unknown field, schedule.other"),
     ],
 )
@@ -189,10 +190,10 @@ def test_loads_pass_stores_only_on_a_promise(embedded, tmp_path):
     options = {"budget": 1, "toolchain": "embedded", "dynamic_lds": 65536}
     assert tune(scale(embedded, tmp_path), **options).best.speed_ups["scale"] > 1.5
     path = scale(embedded, tmp_path, restrict="")
-    assert tune(path, **options).best.speed_ups["scale"] < 1.2
+    assert "see --no-alias" in tune(path, **options).notes[-1]
     promised = tune(path, tmp_path, no_alias=True, **options).best
     assert promised.speed_ups["scale"] > 1.5 and "--no-alias" in promised.changes[-1]
-    assert replay(path, tmp_path / "recipe.json").best.assembly == promised.assembly
+    assert replay(path, tmp_path / "recipe.json").best == promised
     with pytest.raises(HotloopError, match="is not proved"):
         replay(
             path, write(tmp_path / "r.json", promised.recipe.replace('"no_alias": true', '"no_alias": false'))
@@ -218,6 +219,48 @@ def test_ctrl_c_ends_the_scheduler_and_keeps_a_better_result(assembly, tuned, tm
     with pytest.raises(hotloop.Interrupted) as caught:
         tune(assembly, out, budget=6000, progress=interrupt)
     assert caught.value.tuning.best == tuned.direct and (out / "best.s").read_text() == tuned.best.assembly
+
+
+def test_ctrl_c_does_not_keep_a_result_that_rests_on_a_dropped_promise(assembly, tmp_path):
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    assert tune(assembly, tmp_path, budget=1, no_alias=True).best.is_rescheduled
+    with pytest.raises(hotloop.Interrupted):
+        tune(assembly, tmp_path, budget=6000, progress=interrupt)
+    assert json.loads((tmp_path / "recipe.json").read_text())["schedule"] is None
+
+
+def chain(embedded, folder, trips, length):
+    """A loop whose one load is used to the end of a chain of arithmetic."""
+    source = f"""
+    extern "C" __attribute__((global, amdgpu_flat_work_group_size(64, 64))) void chain(float *data) {{
+      float sum = 0;
+      #pragma nounroll
+      for (int i = 0; i < {trips}; i++) {{
+        float next = data[64 * i + __builtin_amdgcn_workitem_id_x()];
+        _Pragma("unroll") for (int j = 0; j < {length}; j++) sum = sum * sum + next;
+      }}
+      data[__builtin_amdgcn_workitem_id_x()] = sum;
+    }}"""
+    path = hip_to_ir(embedded, write(folder / "k.hip", source), folder / "k.ll")
+    return tune(path, budget=1, toolchain="embedded", dynamic_lds=65536)
+
+
+def test_a_load_that_is_used_all_through_a_trip_is_issued_a_trip_early(embedded, tmp_path):
+    assert chain(embedded, tmp_path, 1000, 100).best.speed_ups["chain"] > 1.4
+
+
+@pytest.mark.parametrize(("trips", "reason"), [(3, "makes only 3 trips"), (4, "is not clearly faster")])
+def test_a_few_trips_do_not_pay_for_the_way_in_and_out(trips, reason, embedded, tmp_path):
+    assert chain(embedded, tmp_path, 1000, 16).best.is_rescheduled
+    assert reason in chain(embedded, tmp_path, trips, 16).notes[-1]
+
+
+def test_assembly_with_macros_is_refused_with_a_way_on(assembly, tmp_path):
+    text = assembly.read_text().replace("\ts_endpgm", ".rept 2\ns_nop 0\n.endr\ns_endpgm")
+    with pytest.raises(HotloopError, match="llvm-mc expands macros"):
+        tune(write(tmp_path / "k.s", text))
 
 
 def test_a_folder_of_assembly_is_tuned(assembly, tuned, tmp_path):

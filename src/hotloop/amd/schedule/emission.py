@@ -19,14 +19,13 @@ from hotloop.amd.schedule.ordering import Awaits
 from hotloop.amd.schedule.trips import Item, Unschedulable, opposite
 from hotloop.amd.schedule.waiting import settling, with_waits
 
-_AFTER_A_MOVE = 5  # wait states, at most
 _HEAD, _TAIL = ".0", ".1"
 
 
 class Emitted(NamedTuple):
     loop: rewrites.Loop
     body: list[Item]  # with its branch
-    moves: int  # on the way in and out
+    once: list[Item]  # all that runs if there is just one trip
 
 
 def emitted(
@@ -47,11 +46,11 @@ def emitted(
 
     def moves(sources: Mapping[int, int]) -> list[Item]:
         items = with_waits([*map(Item, _shuffle(sources, usable))], {}, program, repeats=False)
-        return [*settling(), *items, *(settling(_AFTER_A_MOVE) if items else ())]
+        return [*settling(program), *items, *(settling() if items else ())]
 
     entry = moves({places[value]: place for place, value in graph.at_entry.items()})
     leaving = moves({place: places[value] for place, value in graph.at_exit.items()})
-    if trip.is_divergent and leaving != settling():
+    if trip.is_divergent and leaving != settling(program):
         raise Unschedulable("leaves values in other registers, in lanes that end early")
     body = code(order, trip.closing, repeats=True)
     lines = [
@@ -59,10 +58,12 @@ def emitted(
         *_lines(body[:-1], 0),
         Line(f"{branch.instruction.mnemonic} {_HEAD}", branch.origin),
     ]
+    once = body[:-1]
     if early := [node for node in order if node.is_early]:
         skip = Line(f"{opposite(branch.instruction).mnemonic} {_TAIL}", branch.origin)
-        last = [*settling(), *code(node for node in order if not node.is_early)]
-        lines = [*_lines([*code(early), *settling()], 1), skip, *lines, Line(f"{_TAIL}:"), *_lines(last, 1)]
+        first = [*code(early), *settling(program)]
+        last = [*settling(program), *code(node for node in order if not node.is_early)]
+        lines, once = [*_lines(first, 1), skip, *lines, Line(f"{_TAIL}:"), *_lines(last, 1)], [*first, *last]
     falls_out = trip.at < trip.out and {*range(trip.at, trip.out)} <= {*trip.dropped}
     lines = [
         *_lines(entry, 0),
@@ -70,9 +71,8 @@ def emitted(
         *_lines(leaving, 0),
         *([] if falls_out else [Line(f"s_branch {OUT}")]),
     ]
-    return Emitted(
-        rewrites.Loop(trip.at, trip.dropped, trip.out, tuple(lines)), body, len(entry) + len(leaving)
-    )
+    loop = rewrites.Loop(trip.at, trip.dropped, trip.out, tuple(lines))
+    return Emitted(loop, body, [*entry, *once, *leaving, branch])
 
 
 def _lines(items: Iterable[Item], copy: int) -> Iterator[Line]:

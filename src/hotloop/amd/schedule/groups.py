@@ -33,7 +33,7 @@ class Group:
 class Grouping:
     """It adds the copies that it needs to the graph, and orders the nodes that share a register."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, is_buffered: bool = False) -> None:
         self._graph, self.group_of = graph, dict[int, Group]()
         self._times = {node: float(index) for index, node in enumerate(graph.nodes)}
         self._lives: dict[int, list[float]] = {}  # from and to
@@ -53,8 +53,10 @@ class Grouping:
             self._accumulate_in_place(node)
         self._starts = {*graph.starts}
         self._read_late = {value for node in graph.nodes if not node.is_early for value in node.inputs}
+        loaded = {v for node in graph.nodes if node.is_early and node.unit is Unit.VMEM for v in node.results}
         for start, copy in closing.items():
-            self._drop_if_needless(start, copy)
+            if not (is_buffered and copy.inputs[0] in loaded):
+                self._drop_if_needless(start, copy)
         graph.nodes.sort(key=self._times.__getitem__)
         self.groups = [*dict.fromkeys(self.group_of.values())]
         self._restrict_banks()

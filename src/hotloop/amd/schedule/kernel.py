@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
 
+from hotloop.amd.analysis import sharing
 from hotloop.amd.analysis.metrics import occupancy_of
 from hotloop.amd.code import rewrites
 from hotloop.amd.code.kernel import Kernel
@@ -15,6 +16,7 @@ from hotloop.amd.code.rewrites import Rewrite
 from hotloop.amd.isa import locations, occupancy, registers
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.isa.locations import SLOTS
+from hotloop.amd.isa.opcodes import Unit
 from hotloop.amd.isa.processors import BANK_SIZE, processor
 from hotloop.amd.isa.registers import BANKS
 from hotloop.amd.schedule.graph import AGPRS, SGPRS, VGPRS
@@ -22,12 +24,11 @@ from hotloop.amd.schedule.plan import Schedule, Task
 from hotloop.amd.schedule.search import schedules
 from hotloop.amd.schedule.surroundings import Surroundings
 from hotloop.amd.schedule.trips import Unschedulable, instruction
-from hotloop.amd.timing.facts import SLOT
 from hotloop.amd.timing.kernel import KernelModel, Launched
 from hotloop.amd.timing.loop import LoopModel
-from hotloop.amd.timing.times import TIE, latencies, mean_gain
+from hotloop.amd.timing.times import HOT, TIE, latencies, mean_gain
 
-_HOT = 0.05  # of the time in a kernel's loops
+_LEAST_TRIPS = 4  # with fewer, a new loop hardly repeats, and the model cannot see its steady state
 _ADDRESSABLE_SGPRS = 102
 
 
@@ -48,9 +49,14 @@ class Scheduler:
         model = KernelModel(program, kernel, Launched(None, options.dynamic_lds or None))
         self._latency = options.latency or model.usual_latency
         self.tasks: dict[LoopModel, Task] = {}
-        self.notes: list[str] = []  # why a hot loop is left alone
+        self.notes: list[str] = []  # such as why a hot loop is left alone
+        if model.residency.occupancy < occupancy_of(program, kernel, options.dynamic_lds)[0]:
+            self.notes.append(
+                "The kernel seems to ask for enough LDS at launch to limit its occupancy. With "
+                "--dynamic-lds, its loops may use more registers."
+            )
         for loop, share in model.shares(self._latency).items():
-            if share >= _HOT and not loop.inner:
+            if share >= HOT and not loop.inner:
                 try:
                     self.tasks[loop] = self._task(loop)
                 except Unschedulable as reason:
@@ -73,6 +79,8 @@ class Scheduler:
         self.notes.append(f"The loop at {loop.source or loop.header} was not rescheduled: it {reason}.")
 
     def _task(self, loop: LoopModel) -> Task:
+        if loop.trips and loop.trips < _LEAST_TRIPS:
+            raise Unschedulable(f"makes only {loop.trips} trip{'s' * (loop.trips > 1)}")
         program, kernel, options = self._program, self._kernel, self._options
         blocks, code = self._surroundings.blocks, program.functions[kernel.name].instructions
         for own in blocks.loops:
@@ -81,6 +89,8 @@ class Scheduler:
         else:
             raise Unschedulable("has a call, or is in a function that the kernel calls")
         site = self._surroundings.site(own)
+        if site.trip.has_settled_exit:
+            raise Unschedulable("makes at most 2 trips")
         # A kernel with no scratch gets none: it would cost time at each launch, which no loop shows.
         may_spill = kernel.scratch_bytes and site.has_slots and not site.trip.is_divergent
         return Task(
@@ -114,15 +124,27 @@ def _best(task: Task, loop: LoopModel) -> Schedule:
     """It must be clearly faster, with its way in and out, and no slower at half or at double the latency."""
 
     def gains(schedule: Schedule) -> list[float]:
-        passage = SLOT * schedule.moves / loop.repeats
+        trips = loop.repeats
         return [
-            loop.cycles(at) / (schedule.workload.run(at).cycles + passage) for at in latencies(task.latency)
+            trips
+            * loop.cycles(at)
+            / (schedule.once.run(at).cycles + (trips - 1) * schedule.workload.run(at).cycles)
+            for at in latencies(task.latency)
         ]
 
     found = [(gains(each), each) for each in schedules(task)]
     if not (faster := [(own, each) for own, each in found if own[0] >= TIE and min(own) >= 1]):
-        raise Unschedulable("is not clearly faster in any order that was tried")
+        hint = ", and its loads may not pass its stores (see --no-alias)" * _may_alias(task)
+        raise Unschedulable(f"is not clearly faster in any order that was tried{hint}")
     return max(faster, key=lambda pair: mean_gain(pair[0]))[1]
+
+
+def _may_alias(task: Task) -> bool:
+    accesses = [item for item in task.site.trip.items if item.instruction.unit is Unit.VMEM]
+    stores = [sharing.may_store(item.instruction) for item in accesses]
+    return any(stores) and sum(stores) + sum(item.origin in task.site.constant for item in accesses) < len(
+        accesses
+    )
 
 
 def _banks(program: Program, kernel: Kernel, waves: int) -> Mapping[str, range]:

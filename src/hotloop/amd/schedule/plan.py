@@ -89,6 +89,7 @@ class Choices(NamedTuple):
     kept: frozenset[int] = frozenset()  # the compiler's moves and spills that stay
     order: tuple[int | None, ...] = ()  # to start from, if not the compiler's
     early: frozenset[int | None] = frozenset()  # what runs during the trip before
+    is_buffered: bool = False  # early loads get registers of their own, and are copied at the end of a trip
     in_scratch: tuple[Tenant, ...] = ()  # this and the next are fetched for each use
     in_agprs: tuple[Tenant, ...] = ()
 
@@ -96,7 +97,7 @@ class Choices(NamedTuple):
 class Schedule(NamedTuple):
     loop: rewrites.Loop
     workload: Workload
-    moves: int  # on the way in and out
+    once: Workload  # of the way in, one trip and the way out
 
 
 class Plan:
@@ -114,7 +115,7 @@ class Plan:
         for each in choices.in_scratch:
             self._homes.to_scratch(each.values)
         self._homes.fetch({value for each in choices.in_agprs for value in each.values})
-        self._grouping = Grouping(graph)
+        self._grouping = Grouping(graph, is_buffered=choices.is_buffered)
         waves = -(-len(task.workload.members) * task.workload.groups // SIMDS)
         hardware = Hardware(task.program.cpu, task.workload.facts, waves)
         self._problem = problem(graph, self._grouping, self._awaits, self._ops(), hardware, self._homes.slots)
@@ -161,10 +162,10 @@ class Plan:
         if (places := allocated(graph, self._grouping, order, self._homes.slots, task.banks)) is None:
             return None
         usable = [n for bank in task.banks.values() for n in bank if not graph.named >> n & 1]
-        loop, body, moves = emitted(
+        loop, body, once = emitted(
             graph, order, places | self._homes.slots, usable, self._awaits, task.program
         )
-        return Schedule(loop, task.workload_of(body), moves)
+        return Schedule(loop, task.workload_of(body), task.workload_of(once))
 
     def _ops(self) -> list[Array]:
         task, pieces = self.task, []

@@ -21,20 +21,22 @@ from hotloop.amd.schedule.trips import Unschedulable
 # Shares of the vector registers. An order leaves some spare, since groups do not pack perfectly.
 _SPARE = (0.02, 0.035, 0.05, 0.07)
 _TIGHT, _ROOMY, _AMPLE = 0.025, 0.08, 0.12  # what the leanest order leaves, for a faster one to use
-# The likeliest first: a room, and the share of a trip that runs early besides its loads from global memory.
+# The likeliest first: a room, the share of a trip that runs early besides its loads from global memory, and
+# whether those loads are buffered.
 _ROTATIONS = (
-    (_TIGHT, 0.3),
-    (_TIGHT, 0.5),
-    (_ROOMY, 0.3),
-    (_TIGHT, 0.0),
-    (_AMPLE, 0.5),
-    (_TIGHT, 0.15),
-    (_AMPLE, 0.15),
-    (_TIGHT, 0.7),
-    (_TIGHT, 0.4),
-    (_ROOMY, 0.7),
-    (_TIGHT, 0.6),
-    (_ROOMY, 0.0),
+    (_TIGHT, 0.3, False),
+    (_TIGHT, 0.5, False),
+    (_TIGHT, 0.0, True),
+    (_ROOMY, 0.3, False),
+    (_TIGHT, 0.3, True),
+    (_AMPLE, 0.5, False),
+    (_TIGHT, 0.0, False),
+    (_ROOMY, 0.15, True),
+    (_AMPLE, 0.15, False),
+    (_ROOMY, 0.5, True),
+    (_TIGHT, 0.7, False),
+    (_TIGHT, 0.15, False),
+    (_ROOMY, 0.7, False),
 )
 _NODES = 2600  # in all the rotated plans of a loop
 _LEAN, _SHORT, _LONG, _REPAIR = 80, 50, 220, 40  # moves for each node
@@ -69,10 +71,13 @@ def _plans(task: Task, choices: Choices) -> Iterator[Plan]:
     }
     seen = {plain.choices._replace(order=())}
     skipped = task.seed % 3 * 2  # so that runs with other seeds try other plans
-    for room, share in ((_ROOMY, None), *_ROTATIONS[skipped:][: max(_NODES // plain.size, 2)]):
-        early = frozenset([] if share is None else [*loads, *order[: round(share * len(order))]])
+    tries = [(_ROOMY, choices)]
+    for room, share, is_buffered in _ROTATIONS[skipped:][: max(_NODES // plain.size, 2)]:
+        early = frozenset([*loads, *order[: round(share * len(order))]])
+        tries.append((room, choices._replace(order=order, early=early, is_buffered=is_buffered)))
+    for room, wanted in tries:
         with suppress(Unschedulable):
-            plan = _housed(Plan(task, choices._replace(order=order, early=early) if early else choices), room)
+            plan = _housed(Plan(task, wanted), room)
             if plan.choices._replace(order=()) not in seen:
                 seen.add(plan.choices._replace(order=()))
                 yield _searched(plan, _SHORT, _HOT)

@@ -6,6 +6,8 @@ A piece is one instruction, or a region: all from a branch or a change of EXEC t
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from hotloop.amd.analysis import masks
@@ -50,6 +52,15 @@ class Trip(NamedTuple):
     @property
     def is_divergent(self) -> bool:
         return len(self.closing) > 1
+
+    @property
+    def has_settled_exit(self) -> bool:
+        """Whether its test gives one answer from the second trip on. That is how LLVM counts two trips."""
+        varying = reduce(or_, (item.instruction.writes for item in self.items))
+        for each, _, block, *_ in self.items * 2:
+            varies = each.reads & varying or block is not None or each.counters
+            varying = varying | each.writes if varies else varying & ~each.writes
+        return not self.closing[-1].instruction.reads & varying
 
 
 def instruction(line: str) -> Instruction:

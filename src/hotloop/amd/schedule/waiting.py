@@ -14,11 +14,13 @@ from hotloop.amd.isa.opcodes import Counter, Unit
 from hotloop.amd.schedule.ordering import Awaits
 from hotloop.amd.schedule.trips import Item, instruction
 
-_LONGEST_HAZARD = 20  # wait states
+_AFTER_AN_MFMA, _AFTER_THE_REST = 20, 5  # wait states, at most
 
 
-def settling(states: int = _LONGEST_HAZARD) -> list[Item]:
-    """After this, nothing is in flight or needs a wait state."""
+def settling(program: Program | None = None) -> list[Item]:
+    """After this, nothing in a `program`, or else no move, is in flight or needs a wait state."""
+    has_mfmas = program and any(each.unit is Unit.MFMA for each in program.code.values())
+    states = _AFTER_AN_MFMA if has_mfmas else _AFTER_THE_REST
     return _items([waitcnt(dict.fromkeys(Counter, 0)), *nops(states)], None)
 
 

@@ -8,6 +8,7 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 NOTABLE = 0.1  # a smaller share of a trip than this is within the model's error
+HOT = 0.05  # of the time in a kernel's loops
 _WITNESSES = ("mfma", "arithmetic", "step", "bytes")  # of the work in a trip, the best first
 TIE = 1.05  # the same code, traced twice, differs by up to this factor
 

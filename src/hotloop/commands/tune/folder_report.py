@@ -41,11 +41,13 @@ def of_folder(result: FolderTuning) -> Iterator[Part]:
     )
     yield Picture(lambda: pictures.candidates(result.tunings))
     if result.clean:
-        yield Paragraph(f"Kernels with nothing to gain were left alone: {result.clean}.")
+        yield Paragraph(
+            f"Kernels with no scratch, no moves in loops and little time to gain: {result.clean}."
+        )
     yield from skipped("Skipped", result.skipped, False)
     yield from skipped("Failed", result.failed, True)
     yield from parts.notes(dict.fromkeys(note for tuning in result.tunings for note in tuning.notes))
-    yield Paragraph(f"Values were not checked: --check LAUNCH does that for one kernel. {parts.MODELLED}")
+    yield Paragraph(f"No build was run on the CPU: --check LAUNCH does that for one kernel. {parts.MODELLED}")
 
 
 def _speed_up(tuning: Tuning) -> str:

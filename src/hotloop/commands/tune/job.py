@@ -108,7 +108,7 @@ def tune(
             "The direct compile is not the code that Triton stored beside this IR. Options or knobs were set "
             "that the IR does not record, and use_recipes will not apply the result under them."
         )
-    if folder and tuning.interrupted and job.holds_better(folder, tuning):
+    if folder and tuning.interrupted and job.holds_better(folder, tuning, no_alias):
         notes.append(f"Nothing was written: {folder.path} has a result for this input that is no worse.")
     elif folder:
         tuning = replace(tuning, files=_write(folder, tuning))
@@ -169,12 +169,14 @@ class _Job:
             dynamic_lds=origin.dynamic_lds,
         )
 
-    def holds_better(self, folder: OutputFolder, tuning: Tuning) -> bool:
+    def holds_better(self, folder: OutputFolder, tuning: Tuning, no_alias: bool) -> bool:
         code, _, stored = folder.files_of("best")
         try:
             earlier, text = recipe.read(stored), content.read(code).text
             fp_fusion = bool(tuning.compiled_by and tuning.compiled_by.fp_fusion)
             if earlier.fp_fusion != fp_fusion or not earlier.is_for(self._origin.content):
+                return False
+            if earlier.schedule and earlier.schedule.no_alias and not no_alias:
                 return False
             if tuning.objective == COUNTS:
                 return ranking.total(self._origin.figures(text), "cost") <= ranking.total(

@@ -55,7 +55,11 @@ def of_ir(subject: Subject, direct: str, toolchains: Toolchains) -> Origin:
 
 
 def of_assembly(source: Content, toolchains: Toolchains, mcpu: str | None, dynamic_lds: int) -> Origin:
-    program, target = assembly.parse(source.text), assembly.target(source.text)
+    try:
+        program, target = assembly.parse(source.text), assembly.target(source.text)
+    except assembly.NeedsAssembler as error:
+        error.fix = "Write it out in plain instructions first. llvm-mc expands macros."
+        raise
     if mcpu and without_features(mcpu) != program.cpu:
         raise HotloopError(f"is for {program.cpu}, not {mcpu}", fix="Drop --mcpu.")
     if (made := triton_cache.beside(source.name)) and made.recipe:

@@ -60,17 +60,18 @@ class Schedule:
 
     kernels: Mapping[str, Rewrite]
     no_alias: bool  # the user promised that buffers do not overlap
+    dynamic_lds: int  # the kernels keep their occupancy in launches that ask for this much
 
     def to_json(self) -> dict[str, Any]:
         kernels = {name: _rewrite_to_json(rewrite) for name, rewrite in self.kernels.items()}
-        return {"no_alias": self.no_alias, "kernels": kernels}
+        return {"no_alias": self.no_alias, "dynamic_lds": self.dynamic_lds, "kernels": kernels}
 
     @staticmethod
     def from_json(fields: Fields) -> Schedule:
-        fields.allow_only("no_alias", "kernels")
+        fields.allow_only("no_alias", "dynamic_lds", "kernels")
         kernels = fields.object("kernels")
         found = {name: _rewrite_from_json(kernels.object(name)) for name in kernels}
-        return Schedule(found, fields.get("no_alias", bool))
+        return Schedule(found, fields.get("no_alias", bool), _count(fields, "dynamic_lds"))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

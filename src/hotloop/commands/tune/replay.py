@@ -62,6 +62,12 @@ def rebuild(
             )
         with about(recipe_file):
             origin, builder = _origin(source, wanted, toolchains)
+        if origin.cpu != wanted.cpu:
+            raise HotloopError(
+                f"was made for {wanted.cpu}, not {origin.cpu}", file=recipe_file, fix=_TUNE_AGAIN
+            )
+        if wanted.schedule:
+            origin = replace(origin, dynamic_lds=origin.dynamic_lds or wanted.schedule.dynamic_lds)
         packager = Packager(origin, launches, folder)
         additions = packager.direct_safety.additions if launches else {}
         direct = packager.package(Changes({}), origin.direct, (), additions, None)
@@ -73,7 +79,8 @@ def rebuild(
             if not wanted.gives(source, best.assembly):
                 raise Rejected("it gives other assembly than it did when it was made")
         except (Rejected, JobFailed, HotloopError) as error:
-            raise HotloopError(f"cannot be applied: {error}", file=recipe_file, fix=_TUNE_AGAIN) from error
+            cause = error.cause if isinstance(error, HotloopError) else str(error).rstrip(".")
+            raise HotloopError(f"cannot be applied: {cause}", file=recipe_file, fix=_TUNE_AGAIN) from error
     subject, notes = origin.subject, []
     provenance = subject.provenance if subject else None
     if subject and text != origin.direct and (mnemonic := inline_asm.unfinished(subject.module)):

@@ -12,7 +12,6 @@ from hotloop.amd.code import assembly
 from hotloop.amd.timing.times import NOTABLE, TIE
 from hotloop.commands.tune import pictures
 from hotloop.commands.tune.result import TIME, LoopSpeed, Tuning
-from hotloop.llvm.toolchain import triton_cache
 from hotloop.report import parts
 from hotloop.report.document import Bullets, Code, Heading, Paragraph, Part, Picture, Table
 from hotloop.report.text import short
@@ -28,7 +27,7 @@ _COLUMNS = {
     "agpr": "AGPR",
     "occupancy": "occ.",
 }
-_LOOP_COLUMNS = ("loop", "direct", "range", "best", "range", "speed-up", "matrix busy")
+_LOOP_COLUMNS = ("loop", "direct", "range", "best", "range", "speed-up", "matrix busy:\ndirect, best")
 _MOST_FAILURES = 5
 INTERRUPTED = "Interrupted: this is the best so far. Run the same command again to resume."
 
@@ -86,7 +85,7 @@ def _loop_row(loop: LoopSpeed) -> tuple[str, ...]:
         f"{loop.best:,}",
         "{:,} to {:,}".format(*loop.best_range),
         f"{loop.direct / max(loop.best, 1):.2f}",
-        "{:.0%} to {:.0%}".format(*loop.mfma_busy) if any(loop.mfma_busy) else "-",
+        "{:.0%}, {:.0%}".format(*loop.mfma_busy) if any(loop.mfma_busy) else "-",
     )
 
 
@@ -99,7 +98,7 @@ def _files(tuning: Tuning) -> Iterator[Part]:
         )
     if others and tuning.best.changes:
         is_triton = tuning.compiled_by and tuning.compiled_by.toolchain.startswith("Triton")
-        if is_triton or tuning.input.endswith(triton_cache.ASSEMBLY):
+        if is_triton or any(".py:" in (loop.source or "") for loop in tuning.loops):
             program, place, does = "python PROGRAM.py", 2, "passes its argument to hotloop.use_recipes"
         else:
             program, place, does = "./PROGRAM", 1, "loads the code object that it is given"
@@ -146,7 +145,7 @@ def _checks(tuning: Tuning) -> Iterator[Part]:
     if tuning.best.is_rescheduled:
         yield Paragraph(
             "The new loops are proved to compute the same values and to make the same memory accesses as the "
-            "compiler's, for any number of trips."
+            "loops that they replace, for any number of trips."
         )
     if tuning.lint == "clean":
         yield Paragraph("By `hotloop lint`, no build lacks a wait, a wait state or a barrier.")
@@ -158,7 +157,9 @@ def _checks(tuning: Tuning) -> Iterator[Part]:
     kernels = [function.name for function in tuning.direct.functions if function.occupancy]
     if unchecked := [name for name in kernels if all(check.kernel != name for check in tuning.checks)]:
         which = f" for {', '.join(unchecked)}" * bool(tuning.checks)
-        yield Paragraph(f"Values were not checked{which}. --check LAUNCH runs each result on the CPU.")
+        yield Paragraph(
+            f"No build was run on the CPU{which}. --check LAUNCH does that, and compares the bits."
+        )
 
 
 def _figures(tuning: Tuning) -> Iterator[Part]:

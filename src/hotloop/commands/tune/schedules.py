@@ -41,7 +41,10 @@ class Schedules:
             notes: list[str] = []
             schedulers = self._schedulers(text, notes, seed, tick)
             found = {kernel: rewrite for kernel, each in schedulers.items() if (rewrite := each.rewrite())}
-            record = Schedule(found, self._no_alias).to_json(), [*notes, *_notes(schedulers)]
+            record = (
+                Schedule(found, self._no_alias, self._origin.dynamic_lds).to_json(),
+                [*notes, *_notes(schedulers)],
+            )
             cache.store_json(name, record)
         schedule = Schedule.from_json(Fields(record[0]))
         return schedule if schedule.kernels else None, record[1]
@@ -111,13 +114,15 @@ def _notes(schedulers: Mapping[str, Scheduler]) -> Iterator[str]:
 
 def _account(program: Program, schedule: Schedule) -> Iterator[str]:
     for name, rewrite in schedule.kernels.items():
-        code, prefix = program.functions[name].instructions, f"{name}: " * (len(program.kernels) > 1)
+        function, prefix = program.functions[name], f"{name}: " * (len(program.kernels) > 1)
+        code = function.instructions
         for loop in rewrite.loops:
             body = loop.body
             branch = code[loop.lines[body.stop - 1].origin or loop.at]
+            place = branch.source or function.labels.get(code[loop.at].address, branch.place)
             around = sum(not line.is_label for line in loop.lines[: body.start] + loop.lines[body.stop :])
             yield (
-                f"{prefix}rescheduled the loop at {branch.source or branch.place} in new registers, with "
+                f"{prefix}rescheduled the loop at {place} in new registers, with "
                 f"{around:,} instructions before and after it"
             )
     if schedule.no_alias:

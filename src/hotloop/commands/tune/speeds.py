@@ -7,12 +7,11 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from hotloop.amd.code import assembly
-from hotloop.amd.timing.times import LoopTime, Pair, Spread, latencies, mean_gain
+from hotloop.amd.timing.times import HOT, LoopTime, Pair, Spread, latencies, mean_gain
 from hotloop.base import cache
 from hotloop.commands.tune.result import LoopSpeed
 
 Speeds = Mapping[str, Sequence[Spread]]  # by kernel; one that cannot be modelled is left out
-_HOT = 0.05  # of a kernel's time
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +55,7 @@ class _Match(NamedTuple):
 
     @property
     def is_hot(self) -> bool:
-        return max(self.before.time.share, self.after.time.share) >= _HOT
+        return max(self.before.time.share, self.after.time.share) >= HOT
 
 
 def gain(direct: Speeds, build: Speeds) -> float | None:

@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from hotloop.amd.timing.times import TIE
-from hotloop.base.errors import HotloopError
 from hotloop.commands.tune import ranking, safety, schedules, speeds
 from hotloop.commands.tune.origin import Origin
 from hotloop.commands.tune.plan import Plan
@@ -17,9 +16,7 @@ from hotloop.commands.tune.result import Failure
 from hotloop.commands.tune.schedules import Schedules
 from hotloop.commands.tune.search import Found, Limits
 from hotloop.commands.tune.speeds import Timer
-from hotloop.commands.tune.trials import Trial
-from hotloop.llvm.experiment.round_trip import Rejected
-from hotloop.llvm.toolchain.base import JobFailed
+from hotloop.commands.tune.trials import Trial, explain
 from hotloop.llvm.toolchain.processes import Cancelled
 
 _COMPILES_FOR_A_SCHEDULE = 20  # of the budget
@@ -124,9 +121,7 @@ class Rescheduling:
         except (Cancelled, OSError):
             raise
         except Exception as error:  # even a fault of our own costs only this candidate
-            is_expected = isinstance(error, Rejected | HotloopError | JobFailed)
-            message = str(error) if is_expected else f"the scheduler failed, which is a bug: {error!r}"
-            failure = Failure(candidate=f"{start.plan}, rescheduled", message=message, reproducer=None)
+            failure = Failure(candidate=f"{start.plan}, rescheduled", message=explain(error), reproducer=None)
             return replace(start, figures=(), failure=failure), []
 
     def _tick(self) -> None:

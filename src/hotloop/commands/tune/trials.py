@@ -150,4 +150,4 @@ class Trials:
 
 def explain(error: Exception) -> str:
     expected = isinstance(error, Rejected | HotloopError | JobFailed)
-    return str(error) if expected else f"hotloop failed on this MIR, which is a bug: {error!r}"
+    return str(error) if expected else f"hotloop failed on this build, which is a bug: {error!r}"

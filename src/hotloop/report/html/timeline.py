@@ -47,7 +47,10 @@ def draw(
     caption += ", and then its measured ones." if loop.measured_cycles_per_trip else "."
     caption += " Point at a bar to see its instruction and its source line, and click it to go there."
     source = [*panes.source_rows(keys, marks, file, paths)]
-    figure = _lanes(loop.timeline(), shown, ties, prefix, cycles).figure("One modelled trip.", _LEGEND)
+    figure = _lanes(loop.timeline(), shown, ties, prefix, cycles).figure(
+        f"One modelled trip of a wave. Trips vary, and take {loop.cycles_per_trip:,} cycles on average.",
+        _LEGEND,
+    )
     return Panes(
         f"Timeline, source and assembly of {title}",
         caption,
