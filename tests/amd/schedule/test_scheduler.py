@@ -123,7 +123,7 @@ def test_a_dynamic_stack_has_no_slots():
 
 
 def test_a_loop_that_a_flag_ends_after_two_trips_is_left_alone():
-    flagged = f".Lat:; {ADD}; s_cmp_eq_u32 s8, 0; s_mov_b32 s8, 1; s_cbranch_scc1 .Lat"
+    flagged = f".Lat:; {ADD}; v_cmp_eq_u32_e32 vcc, s8, v0; s_mov_b32 s8, 1; s_cbranch_vccnz .Lat"
     program = assembly.parse(text_of(flagged, STORE))
     assert "at most 2 trips" in Scheduler(program, program.kernels[0], Options()).notes[0]
     for update in (
