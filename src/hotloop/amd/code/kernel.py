@@ -69,6 +69,11 @@ class Kernel(NamedTuple):
         return "hidden_dynamic_lds_size" in repr(self.metadata.get(".args"))
 
 
+def require_dynamic_lds(size: int) -> None:
+    if size < 0:
+        raise HotloopError(f"dynamic LDS cannot be {size} bytes")
+
+
 def shape_of(block: int | Sequence[int] | None) -> Shape | None:
     if block is None:
         return None

@@ -38,9 +38,8 @@ class Options(NamedTuple):
     distinct: Collection[int] = ()  # the numbers of the kernel's `noalias` arguments
     seed: int = 0
     effort: float = 1.0  # scales the length of each search
-    tick: Callable[[], None] = lambda: (
-        None
-    )  # called between the steps of a search, which it may end by raising
+    # It is called between the steps of a search, which it may end by raising.
+    tick: Callable[[], None] = lambda: None
 
 
 class Scheduler:
@@ -141,10 +140,8 @@ def _best(task: Task, loop: LoopModel) -> Schedule:
 
 def _may_alias(task: Task) -> bool:
     accesses = [item for item in task.site.trip.items if item.instruction.unit is Unit.VMEM]
-    stores = [sharing.may_store(item.instruction) for item in accesses]
-    return any(stores) and sum(stores) + sum(item.origin in task.site.constant for item in accesses) < len(
-        accesses
-    )
+    loads = [item for item in accesses if not sharing.may_store(item.instruction)]
+    return len(loads) < len(accesses) and any(item.origin not in task.site.constant for item in loads)
 
 
 def _banks(program: Program, kernel: Kernel, waves: int) -> Mapping[str, range]:

@@ -92,9 +92,8 @@ class KernelModel:
 
     def times(self, latency: int | None = None) -> tuple[LoopTime, ...]:
         """Of its loops, or else of its body. Only the hottest gets advice, and only if it loses enough."""
-        latency, body = latency or self.usual_latency, self._models.get(None)
-        shares = {body: 1.0} if body else self.shares(latency)
-        found = []
+        latency = latency or self.usual_latency
+        shares, found = self._loops_or_body(latency), []
         for loop, share in shares.items():
             is_advised = share == max(shares.values()) and loop.lost(latency) >= NOTABLE
             advice = loop.advice(latency, self.residency.next_wave) if is_advised else ()
@@ -103,8 +102,8 @@ class KernelModel:
 
     def spreads(self, latency: int | None = None) -> Iterator[Spread]:
         """Of its loops, or else of its body."""
-        latency, body = latency or self.usual_latency, self._models.get(None)
-        for loop, share in ({body: 1.0} if body else self.shares(latency)).items():
+        latency = latency or self.usual_latency
+        for loop, share in self._loops_or_body(latency).items():
             yield Spread(
                 time=self._time(loop, latency, share, None),
                 whole=[*map(loop.cycles, latencies(latency))],
@@ -117,6 +116,10 @@ class KernelModel:
         """Of the time in all loops, each without its inner ones."""
         times = {loop: loop.own_cycles(latency) * runs for loop, runs in self._runs.items()}
         return {loop: round(time / (sum(times.values()) or 1), 3) for loop, time in times.items()}
+
+    def _loops_or_body(self, latency: int) -> dict[LoopModel, float]:
+        body = self._models.get(None)
+        return {body: 1.0} if body else self.shares(latency)
 
     @cached_property
     def _runs(self) -> dict[LoopModel, int]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotloop.amd.code import fragment
-from hotloop.amd.code.kernel import LARGEST_GROUP, Shape, shape_of
+from hotloop.amd.code.kernel import LARGEST_GROUP, Shape, require_dynamic_lds, shape_of
 from hotloop.amd.isa.processors import without_features
 from hotloop.amd.isa.registers import LANES
 from hotloop.amd.timing.bare import BareLoop
@@ -58,8 +58,7 @@ def cycles(
     own code is modelled. With `loop`, the file is a bare list of instructions that make one trip.
     """
     checked_latency(latency)
-    if dynamic_lds < 0:
-        raise HotloopError(f"dynamic LDS cannot be {dynamic_lds} bytes")
+    require_dynamic_lds(dynamic_lds)
     if not loop and (waves_per_simd is not None or stagger):
         raise HotloopError(
             "--waves-per-simd and --stagger are only for --loop", fix="A kernel shows them itself."

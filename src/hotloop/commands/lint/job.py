@@ -9,7 +9,7 @@ from typing import Any
 
 from hotloop.amd.check.findings import Hazard, turns
 from hotloop.amd.check.kernel import Checks
-from hotloop.amd.code.kernel import Shape, shape_of
+from hotloop.amd.code.kernel import Shape, require_dynamic_lds, shape_of
 from hotloop.amd.isa.instruction import Instruction
 from hotloop.amd.mend import additions
 from hotloop.amd.mend.additions import Additions
@@ -57,8 +57,7 @@ def lint(
     If `out` is given, the file must be assembly. It is written there with the waits and nops that it lacks.
     `block` is the shape of the work-group, and `strict` takes warnings as findings.
     """
-    if dynamic_lds < 0:
-        raise HotloopError(f"dynamic LDS cannot be {dynamic_lds} bytes")
+    require_dynamic_lds(dynamic_lds)
     linter = _Linter(frozenset(several(kernel)), shape_of(block), dynamic_lds, strict)
     options = CompileOptions(mcpu=mcpu, stage=stage, fp_fusion=fp_fusion, respell=respell)
     if out is not None:

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from hotloop.amd.analysis.metrics import FunctionStats, KernelStats, measure
+from hotloop.amd.code.kernel import require_dynamic_lds
 from hotloop.amd.code.program import Program
 from hotloop.amd.isa.processors import processor, without_features
 from hotloop.amd.timing.facts import TIMED
 from hotloop.amd.timing.times import LoopTime
 from hotloop.base import content
 from hotloop.base.content import Content
-from hotloop.base.errors import HotloopError, about
+from hotloop.base.errors import about
 from hotloop.base.files import StrPath
 from hotloop.llvm.experiment import machine_code
 from hotloop.llvm.experiment.provenance import CompileOptions, Provenance
@@ -62,8 +63,7 @@ def measure_content(
     """With no `dynamic_lds`, it is that of Triton's JSON file beside the source."""
     if options.mcpu:
         processor(without_features(options.mcpu))
-    if dynamic_lds < 0:
-        raise HotloopError(f"dynamic LDS cannot be {dynamic_lds} bytes")
+    require_dynamic_lds(dynamic_lds)
     if toolchain != "auto":
         _check_toolchain_name(toolchain)
     program, provenance = machine_code.of_any(source, toolchain, options)

@@ -155,8 +155,7 @@ class Builder:
         """Measure a build, provided that it has the interface of the direct compile."""
         program = self.direct_program if text is self.direct[0] else assembly.parse_without_lines(text)
         self._check_interface(program)
-        kernels, others = metrics.measure(program, self.subject.dynamic_lds)
-        return tuple(map(ranking.figures, (*kernels, *others)))
+        return ranking.measured(program, self.subject.dynamic_lds)
 
     def _check_interface(self, program: Program) -> None:
         """MIR does not record everything, so make sure that each kernel is still launched in the same way."""

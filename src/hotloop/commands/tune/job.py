@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hotloop.amd.code import assembly
+from hotloop.amd.code.kernel import require_dynamic_lds
 from hotloop.amd.timing.facts import TIMED, checked_latency, facts_of
 from hotloop.base import content
 from hotloop.base.content import Kind
@@ -72,8 +73,7 @@ def tune(
     checked_latency(latency)
     if objective not in OBJECTIVES:
         raise HotloopError(f"unknown objective {objective!r}", fix=f"Use {' or '.join(OBJECTIVES)}.")
-    if dynamic_lds < 0:
-        raise HotloopError(f"dynamic LDS cannot be {dynamic_lds} bytes")
+    require_dynamic_lds(dynamic_lds)
     file = triton_cache.ir_of(file)
     source = content.read(file, mcpu)
     folder = None if out is None else OutputFolder(Path(out), keep=[file])
@@ -156,7 +156,6 @@ class _Job:
             ranked = [*found.by_counts]
         found.notes[:0] = notes
         tuning = concluded(found, ranked, origin, self._packager)
-        best = self._timer.speeds(tuning.best.assembly) if self._speeds else {}
         return replace(
             tuning,
             best=self._timed(tuning.best),
@@ -164,7 +163,7 @@ class _Job:
             settings_only=tuning.settings_only and self._timed(tuning.settings_only),
             alternatives=tuple(map(self._timed, tuning.alternatives)),
             objective=objective,
-            loops=(*speeds.loops(self._speeds, best),),
+            loops=(*speeds.loops(self._speeds, self._speeds_of(tuning.best)),),
             latency=(self._timer.latency or facts_of(origin.cpu).latency) if self._speeds else None,
             dynamic_lds=origin.dynamic_lds,
         )
@@ -190,8 +189,10 @@ class _Job:
             return False
 
     def _timed(self, build: Build) -> Build:
-        own = self._timer.speeds(build.assembly) if self._speeds else {}
-        return replace(build, speed_ups=speeds.speed_ups(self._speeds, own))
+        return replace(build, speed_ups=speeds.speed_ups(self._speeds, self._speeds_of(build)))
+
+    def _speeds_of(self, build: Build) -> speeds.Speeds:
+        return self._timer.speeds(build.assembly) if self._speeds else {}
 
     def _for_time(self, trials: Trials | None, limits: Limits, no_alias: bool) -> Found:
         origin = self._origin

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from hotloop.amd.analysis import metrics
 from hotloop.amd.code import assembly
 from hotloop.amd.isa.processors import without_features
 from hotloop.base.content import Content
@@ -31,8 +30,7 @@ class Origin:
     linker: Toolchain
 
     def figures(self, text: str) -> tuple[Figures, ...]:
-        kernels, others = metrics.measure(assembly.parse_without_lines(text), self.dynamic_lds)
-        return tuple(map(ranking.figures, (*kernels, *others)))
+        return ranking.measured(assembly.parse_without_lines(text), self.dynamic_lds)
 
     def linked(self, text: str) -> bytes:
         job = (

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
-from hotloop.amd.analysis.metrics import SCRATCH_OP, FunctionStats
+from hotloop.amd.analysis.metrics import SCRATCH_OP, FunctionStats, measure
+from hotloop.amd.code.program import Program
 
 T = TypeVar("T")
 
@@ -51,6 +52,12 @@ def figures(function: FunctionStats) -> Figures:
         inside = loop.counts
         cost += weight * (SCRATCH_OP * inside.scratch_ops + inside.moves + _INSTRUCTION * inside.instructions)
     return Figures(name=function.name, cost=cost, **counts)
+
+
+def measured(program: Program, dynamic_lds: int) -> tuple[Figures, ...]:
+    """The kernels first."""
+    kernels, others = measure(program, dynamic_lds)
+    return tuple(map(figures, (*kernels, *others)))
 
 
 @dataclass(frozen=True, slots=True)

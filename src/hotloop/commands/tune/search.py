@@ -147,16 +147,12 @@ class Search:
             self._try_boundaries(pool, pending, boundary.promising(subject.source))
         if paying := strategy.paying_boundaries():
             values[levers.BOUNDARY] = tuple(paying)
-        if not ranking.total(strategy.ranked()[0].figures, "waste") and (
-            self.is_for_starts or not self.timer
-        ):
-            if not self.timer:
-                which = (
-                    "A boundary leaves" if strategy.ranked()[0].plan.settings else "The direct compile has"
-                )
-                self.notes.append(
-                    f"{which} no scratch and no moves in loops, so there is nothing to search for."
-                )
+        is_clean = not ranking.total(strategy.ranked()[0].figures, "waste")
+        if is_clean and self.is_for_starts:
+            return
+        if is_clean and not self.timer:
+            which = "A boundary leaves" if strategy.ranked()[0].plan.settings else "The direct compile has"
+            self.notes.append(f"{which} no scratch and no moves in loops, so there is nothing to search for.")
             return
 
         schedulers = {name: choices for name, choices in values.items() if name == levers.SCHEDULER}
